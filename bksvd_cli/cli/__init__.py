@@ -1,0 +1,1 @@
+"""Options in, progress and reports out."""

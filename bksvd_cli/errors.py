@@ -1,0 +1,31 @@
+"""Failures that the user can fix. The command prints them as one line, with no traceback."""
+
+
+class BksvdError(Exception):
+    """Base of every failure that is not a bug."""
+
+
+class UsageError(BksvdError, ValueError):
+    """Options that are out of range, or that cannot apply together."""
+
+
+class ImageError(BksvdError, ValueError):
+    """An array that cannot be restored as asked. A caller that knows the file adds its name."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.cause, self.remedy = cause, remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.remedy}."
+
+
+class FileError(BksvdError):
+    """A file that cannot be read, used or written."""
+
+    def __init__(self, path: object, cause: str, remedy: str) -> None:
+        super().__init__(str(path), cause, remedy)  # All three, or it cannot be unpickled.
+        self.path, self.cause, self.remedy = str(path), cause, remedy
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}. {self.remedy}."

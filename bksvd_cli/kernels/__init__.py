@@ -1,0 +1,1 @@
+"""Compiled loops: serial, float32, and without bounds checks."""

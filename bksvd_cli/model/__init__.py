@@ -1,0 +1,1 @@
+"""The mathematics. Equation numbers refer to Serra et al. (2017), Bayesian K-SVD."""

@@ -1,0 +1,97 @@
+"""The one thread pool. Chunks never depend on its size, so any size gives the same bytes."""
+
+import math
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from bksvd_cli.errors import UsageError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CHUNKS_AHEAD = 3  # For each thread: enough to keep it busy, few enough to bound memory.
+CGROUPS = Path("/sys/fs/cgroup")
+
+_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
+
+
+def granted_cpus() -> int:
+    """The CPUs that this process may use, by its affinity and its container's quota."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(allowed or 1, cpu_quota(CGROUPS) or allowed or 1)
+
+
+def cpu_quota(cgroups: Path) -> int | None:
+    """The limit of cgroup version 2 or 1 in whole CPUs, or None without one."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = " ".join((cgroups / name).read_text() for name in names).split()
+        except OSError:
+            continue
+        return math.ceil(int(quota) / int(period)) if quota.isdigit() else None
+    return None
+
+
+class _SingleThreadedBlas:
+    """Holds BLAS to one thread until the last user leaves, since its limit is process-wide."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._limit.enter_context(threadpool_limits(1, user_api="blas"))
+            self._users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limit.close()
+
+
+_single_threaded_blas = _SingleThreadedBlas()
+
+
+@contextmanager
+def threads(jobs: int | None) -> Iterator[None]:
+    """Let `ordered_map`, called from this thread, use `jobs` threads (default: all granted)."""
+    if jobs is not None and jobs < 1:
+        raise UsageError(f"--jobs must be 1 or more, not {jobs}.")
+    jobs = jobs or granted_cpus()
+    with _single_threaded_blas, ThreadPoolExecutor(jobs, "bksvd") as executor:
+        token = _pool.set((executor, jobs) if jobs > 1 else None)
+        try:
+            yield
+        finally:
+            _pool.reset(token)
+
+
+def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, on the pool. Inside a chunk, or outside `threads`, it runs serially."""
+    pool = _pool.get()
+    if pool is None:
+        yield from map(function, items)
+        return
+    executor, jobs = pool
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(executor.submit(function, item))
+            if len(pending) > CHUNKS_AHEAD * jobs:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

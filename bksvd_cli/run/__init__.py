@@ -1,0 +1,1 @@
+"""Which file becomes which, and where the work runs."""

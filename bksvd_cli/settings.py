@@ -1,0 +1,126 @@
+"""What the user chose, checked once for the command and for Python alike."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+from bksvd_cli.errors import UsageError
+
+MAX_PATCH_SIZE = 16  # A patch's row must fit one vector register.
+MAX_DICTIONARY_ATOMS = 4096  # The coder packs an atom's index into 12 bits of its score.
+
+
+class Quality(StrEnum):
+    FAST = "fast"
+    BALANCED = "balanced"
+    BEST = "best"
+
+
+class Method(StrEnum):
+    TUNED = "tuned"
+    GREEDY = "greedy"
+    SEQUENTIAL = "sequential"
+    VARIATIONAL = "variational"
+    KSVD = "ksvd"
+
+
+class NoiseKind(StrEnum):
+    AUTO = "auto"
+    WHITE = "white"
+    POISSON = "poisson"
+    CORRELATED = "correlated"
+
+
+def _require(holds: bool, message: str) -> None:
+    if not holds:
+        raise UsageError(message)
+
+
+def _check_range(option: str, value: float | None, low: float, high: float = math.inf) -> None:
+    if value is not None and not (math.isfinite(value) and low <= value <= high):
+        limits = f"{low} or more" if math.isinf(high) else f"from {low} to {high}"
+        raise UsageError(f"{option} must be a number, {limits}, not {value}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodingSettings:
+    """How patches are coded and the dictionary learned. None means "not given"."""
+
+    method: Method = Method.TUNED
+    sigma: float | None = None
+    iterations: int | None = None
+    max_atoms: int | None = None
+    update_coefficients: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _check_range("--sigma", self.sigma, 0)
+        _check_range("--iterations", self.iterations, 0)
+        _check_range("--max-atoms", self.max_atoms, 1)
+        _check_range("--seed", self.seed, 0)
+        _require(
+            not self.update_coefficients or self.method not in (Method.TUNED, Method.KSVD),
+            "--update-coefficients needs --method greedy, sequential or variational.",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreSettings(CodingSettings):
+    """What denoising and inpainting share."""
+
+    quality: Quality | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._only_tuned("--quality", given=self.quality is not None)
+
+    def _only_tuned(self, option: str, *, given: bool) -> None:
+        _require(
+            not given or self.method is Method.TUNED,
+            f"{option} does not apply to --method {self.method}. Leave one of them out.",
+        )
+
+    @property
+    def effort(self) -> Quality:
+        """The quality to run at. The paper's methods have no group passes, like `fast`."""
+        return self.quality or (Quality.BALANCED if self.method is Method.TUNED else Quality.FAST)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DenoiseSettings(RestoreSettings):
+    noise: NoiseKind = NoiseKind.AUTO
+    strength: float = 1.0
+    chroma: float = 1.0
+    hot_pixels: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_range("--strength", self.strength, 0, 100)
+        _check_range("--chroma", self.chroma, 0, 100)
+        shaped = self.noise in (NoiseKind.POISSON, NoiseKind.CORRELATED)
+        self._only_tuned(f"--noise {self.noise}", given=shaped)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InpaintSettings(RestoreSettings):
+    denoise: bool = False
+    grow: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_range("--grow", self.grow, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings(CodingSettings):
+    """With a start dictionary, `atoms` and `patch_size` default to its own; else to 256 and 8."""
+
+    atoms: int | None = None
+    patch_size: int | None = None
+    patches: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_range("--atoms", self.atoms, 1, MAX_DICTIONARY_ATOMS)
+        _check_range("--patch-size", self.patch_size, 2, MAX_PATCH_SIZE)
+        _check_range("--patches", self.patches, 1)
