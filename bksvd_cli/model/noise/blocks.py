@@ -1,0 +1,126 @@
+"""A bounded sample of square blocks and their cosine transforms: all that the estimators read."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples
+
+CLOSEST_STEP = 3  # Blocks that overlap more than this add time and no evidence.
+ENOUGH_WHOLE = 0.25  # With a smaller share of whole blocks, the others are worth closing up.
+SPARE_AREA = 1.1  # So that most windows hold enough seen pixels for a block.
+LEAST_SEEN = 0.04  # Sparser pixels than this lie too far apart to tell noise from the picture.
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Blocks in which every sample was seen.
+
+    Attributes:
+        samples: (channels, blocks, side * side), as stored.
+        means: (channels, blocks).
+        coefficients: shaped like `samples`; the DCT without the mean, in multiples of `unit`, which
+            keeps their squares within the range of float32.
+    """
+
+    samples: Samples
+    means: Doubles
+    coefficients: Floats
+    unit: float
+
+    def __len__(self) -> int:
+        return self.means.shape[1]
+
+    def where(self, keep: Flags) -> "Blocks":
+        if keep.all():
+            return self
+        parts = (part[:, keep] for part in (self.samples, self.means, self.coefficients))
+        samples, means, coefficients = parts
+        return Blocks(samples, means, coefficients, self.unit)
+
+
+@cache
+def cosines(side: int) -> Doubles:
+    """The orthonormal DCT-II, a frequency a row."""
+    index = np.arange(side)
+    rows = np.cos(np.pi * np.outer(index, index + 0.5) / side)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def transform(samples: Samples) -> Blocks:
+    """Blocks from their (channels, blocks, side * side) samples."""
+    side = math.isqrt(samples.shape[2])
+    exact = np.result_type(samples.dtype, np.float32)
+    origin = samples[..., :1].astype(exact)
+    centred = samples - origin  # Before narrowing, so that a large offset costs no precision.
+    reach = float(np.median(np.abs(centred[:, :, -1]))) or float(np.abs(centred).max())
+    unit = math.ldexp(1.0, math.frexp(reach)[1])
+    centred /= unit
+    basis = np.kron(cosines(side), cosines(side)).astype(np.float32)
+    largest = np.sqrt(np.finfo(np.float32).max) / side**3
+    coefficients = centred.clip(-largest, largest, out=centred).astype(np.float32) @ basis.T
+    means = origin[..., 0] + coefficients[..., 0].astype(np.float64) * (unit / side)
+    coefficients[..., 0] = 0
+    return Blocks(samples, means, coefficients, unit)
+
+
+def cut_blocks(frame: Frame, side: int, most: int) -> Samples:
+    """About `most` blocks at most, on an even grid, as (channels, blocks, side * side)."""
+    pixels, unseen = frame.pixels, frame.unseen()
+    lost = np.zeros((1, 1), bool) if unseen is None else unseen.any(axis=2)
+    if min(pixels.shape[:2]) < side:
+        return _runs(pixels, np.broadcast_to(lost, pixels.shape[:2]), side, most)
+    blocks = _windows(pixels, side, most)
+    if unseen is None:
+        return blocks
+    lost_share = _windows(lost[..., None], side, most)[0].mean(axis=1)
+    whole, touched = lost_share == 0, lost_share < 1
+    if whole.sum() >= ENOUGH_WHOLE * touched.sum():
+        return blocks[:, whole]
+    seen_share = max(1 - float(np.median(lost_share[touched])), LEAST_SEEN)
+    window = math.ceil(side * math.sqrt(SPARE_AREA / seen_share))
+    if min(lost.shape) < window:
+        return _runs(pixels, lost, side, most)
+    return _closed_up(pixels, lost, side, window, max(int(most * seen_share), 1))
+
+
+def join_blocks(parts: Sequence[Samples]) -> Blocks | None:
+    """The blocks of several frames, or None if there are none."""
+    samples = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+    return transform(samples) if samples.size else None
+
+
+def _windows(pixels: Samples, side: int, most: int) -> Samples:
+    height, width, channels = pixels.shape
+    # An odd step meets every phase of a JPEG's blocks and of a colour mosaic.
+    step = max(CLOSEST_STEP, math.ceil(math.sqrt(height * width / most))) | 1
+    windows = sliding_window_view(pixels, (side, side), axis=(0, 1))[::step, ::step]
+    return np.moveaxis(windows, 2, 0).reshape(channels, -1, side * side)
+
+
+def _closed_up(pixels: Samples, lost: Flags, side: int, window: int, most: int) -> Samples:
+    """Blocks made of the seen pixels of larger windows, kept in their order across and down.
+
+    White noise stays white, and a flat area stays flat.
+    """
+    gaps = _windows(lost[..., None], window, most)[0]
+    enough = (~gaps).sum(axis=1) >= side * side
+    seen = np.argsort(gaps[enough], axis=1, kind="stable")[:, : side * side].reshape(-1, side, side)
+    seen = np.take_along_axis(seen, np.argsort(seen % window, axis=2, kind="stable"), axis=2)
+    windows = _windows(pixels, window, most)[:, enough]
+    return np.take_along_axis(windows, seen.reshape(1, -1, side * side), axis=2)
+
+
+def _runs(pixels: Samples, lost: Flags, side: int, most: int) -> Samples:
+    """For an image thinner than a block: its seen pixels in order along it, folded into blocks."""
+    if pixels.shape[0] < pixels.shape[1]:
+        pixels, lost = pixels.swapaxes(0, 1), lost.T
+    line, length = pixels[~lost].T, side * side
+    if line.shape[1] < length:
+        return np.empty((len(line), 0, length), pixels.dtype)
+    step = max(side, line.shape[1] // most)
+    return sliding_window_view(line, length, axis=1)[:, ::step].copy()
