@@ -77,6 +77,12 @@ def threads(jobs: int | None) -> Iterator[None]:
             _pool.reset(token)
 
 
+def thread_count() -> int:
+    """How many threads `ordered_map` would use here."""
+    pool = _pool.get()
+    return pool[1] if pool else 1
+
+
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, on the pool. Inside a chunk, or outside `threads`, it runs serially."""
     pool = _pool.get()

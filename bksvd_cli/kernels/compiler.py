@@ -12,7 +12,13 @@ from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-FLAGS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Kernels allocate nothing, so they need no reference counts, which are atomic and slow.
+FLAGS = {
+    "fastmath": {"contract"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
 
 
 def _cache_folder() -> Path:
@@ -54,8 +60,14 @@ def kernel(function: Function) -> Function:
 
 
 def step(function: Function) -> Function:
-    """Compile a part of a kernel. Only compiled code can call it, which halves its compile time."""
-    return numba.njit(no_cpython_wrapper=True, **FLAGS)(function)
+    """Compile a part of a kernel. Only compiled code can call it."""
+    dispatcher = numba.njit(no_cpython_wrapper=True, **FLAGS)(function)
+    template_for = dispatcher.get_call_template
+    # Left alone, numba compiles it again for each constant argument that it meets.
+    dispatcher.get_call_template = lambda arguments, keywords: template_for(
+        tuple(map(numba.types.unliteral, arguments)), keywords
+    )
+    return dispatcher
 
 
 @contextmanager

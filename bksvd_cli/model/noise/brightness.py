@@ -80,13 +80,17 @@ def _line(points: Points) -> Curve:
     for _ in range(FIT_ROUNDS):
         # Texture only ever adds, so a point far above the line counts for less.
         excess = np.maximum(points.variances / fitted - 1, 0)
-        gain, darkest = np.polyfit(above, points.variances, 1, w=1 / (fitted * np.hypot(points.errors, excess / 2)))
+        gain, darkest = np.polyfit(
+            above, points.variances, 1, w=1 / (fitted * np.hypot(points.errors, excess / 2))
+        )
         fitted = np.maximum(darkest + gain * above, points.variances / 2)
     if gain <= 0:
         return Curve.even(np.median(points.variances))
     # The line is trusted down to half of the least variance that was seen.
     floor = max(darkest / 2 - gain**2, 0)
-    return Curve((float(points.levels[0] + (floor - darkest) / gain),), (float(floor),), float(gain))
+    return Curve(
+        (float(points.levels[0] + (floor - darkest) / gain),), (float(floor),), float(gain)
+    )
 
 
 def _as_counts(survey: Survey) -> Curve | None:

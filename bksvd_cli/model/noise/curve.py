@@ -52,7 +52,9 @@ class Curve:
         if self.is_even:
             return (values - levels[0]) / deviations[0]
         knot = _segment(levels, values)
-        return steps[knot] + 2 * (values - levels[knot]) / (self.deviation(values) + deviations[knot])
+        return steps[knot] + 2 * (values - levels[knot]) / (
+            self.deviation(values) + deviations[knot]
+        )
 
     def unstabilise(self, stable: Doubles) -> Doubles:
         """The exact inverse of `stabilise`."""

@@ -1,0 +1,81 @@
+"""Fitting the dictionary, and the settings that go with it, to the image at hand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bksvd_cli.frames import Flags, Floats
+from bksvd_cli.kernels.lanes import aligned_zeros
+from bksvd_cli.model.coding import Coder
+from bksvd_cli.model.dictionary import start_dictionary
+from bksvd_cli.model.learning import Examples, learn
+from bksvd_cli.model.patches import cut_patches, patch_means
+from bksvd_cli.model.schedules import CODING, Schedule, lessons_for, schedule_for
+from bksvd_cli.reports import Progress, no_progress
+from bksvd_cli.settings import RestoreSettings
+
+PROBE_PATCHES = 1000  # Enough to tell how many atoms a patch takes to within a few percent.
+
+
+@dataclass(frozen=True)
+class Adapted:
+    """All that `restore_planes` needs to know about an image."""
+
+    coder: Coder
+    schedule: Schedule
+
+
+def examples_from(samples: Sequence[tuple[Floats, Flags | None]], size: int) -> Examples:
+    """Stack finite planes, each with where it was seen, and list the patches that show anything."""
+    height, width = sum(len(plane) for plane, _ in samples), max(p.shape[1] for p, _ in samples)
+    mosaic, usable, top = aligned_zeros(height, width), np.zeros((height, width), bool), 0
+    mask = aligned_zeros(height, width) if any(seen is not None for _, seen in samples) else None
+    for plane, seen in samples:
+        rows, columns = plane.shape
+        mosaic[top : top + rows, :columns] = plane
+        usable[top : top + max(rows - size + 1, 0), : max(columns - size + 1, 0)] = True
+        if mask is not None:
+            mask[top : top + rows, :columns] = 1 if seen is None else seen
+        top += rows
+    if mask is not None:
+        usable &= patch_means(mask, size) > 0
+    return Examples(mosaic, np.flatnonzero(usable).astype(np.int32), mask)
+
+
+def _atoms_per_patch(examples: Examples, coder: Coder) -> float:
+    corners = examples.corners[:: len(examples.corners) // PROBE_PATCHES + 1].copy()
+    masks = None if examples.mask is None else cut_patches(examples.mask, corners, coder.size)
+    freedoms = coder.code(cut_patches(examples.plane, corners, coder.size), masks)
+    return float(freedoms.sum()) / max(len(corners), 1)
+
+
+def adapt(
+    samples: Sequence[tuple[Floats, Flags | None]],
+    settings: RestoreSettings,
+    *,
+    colour: bool,
+    dictionary: Floats | None = None,
+    progress: Progress = no_progress,
+) -> Adapted:
+    """Learn from sample planes with unit noise; for colour, from those of brightness.
+
+    A given `dictionary` is used as it is, unless the settings ask for iterations.
+    """
+    start = start_dictionary() if dictionary is None else dictionary
+    first = Coder(start, CODING, max_atoms=settings.max_atoms)
+    examples = examples_from(samples, first.size)
+    atoms_per_patch = _atoms_per_patch(examples, first)
+    lessons = lessons_for(settings.effort, atoms_per_patch, len(examples.corners))
+    if settings.iterations is not None or dictionary is not None:
+        lessons = replace(lessons, rounds=settings.iterations or 0)
+    atoms, costs = learn(
+        examples,
+        start,
+        lessons,
+        max_atoms=settings.max_atoms,
+        seed=settings.seed,
+        progress=progress,
+    )
+    coder = Coder(atoms, CODING, costs=costs, max_atoms=settings.max_atoms)
+    return Adapted(coder, schedule_for(settings.effort, atoms_per_patch, colour=colour))

@@ -1,0 +1,67 @@
+"""The heart of denoising: planes with white noise of variance 1 in, their estimate out."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bksvd_cli.frames import Flags, Floats
+from bksvd_cli.model.coding import code_plane
+from bksvd_cli.model.groups import refine
+from bksvd_cli.model.uncertainty import error_variance
+from bksvd_cli.reports import Progress, no_progress, part_of
+from bksvd_cli.restore.adapt import Adapted
+
+CODING_COST = 4000  # Coding a patch, in the units of `GroupPass.cost`.
+
+
+class Estimate(NamedTuple):
+    """Planes, and if asked for, the variance of each sample's error."""
+
+    planes: Floats
+    variance: Floats | None = None
+
+
+def restore_planes(
+    planes: Floats,
+    adapted: Adapted,
+    *,
+    seen: Flags | None = None,
+    origin: tuple[int, int] = (0, 0),
+    with_variance: bool = False,
+    progress: Progress = no_progress,
+) -> Estimate:
+    """Code each plane, then filter groups over all of them, matched on the first.
+
+    Args:
+        planes: (channels, height, width), finite and of any size; one grey plane, or the opponent
+            channels of a colour picture.
+        seen: (height, width). The other pixels are filled by the coder, then count as seen; more
+            than a patch from any seen pixel they keep the value given.
+        origin: where the planes lie in the whole image.
+    """
+    coder, schedule = adapted.coder, adapted.schedule
+    channels, height, width = planes.shape
+    side = max([coder.size] + [settings.least_side for settings in schedule.passes])
+    if min(height, width) < side:
+        extra = ((0, max(side - height, 0)), (0, max(side - width, 0)))
+        planes = np.pad(planes, ((0, 0), *extra), mode="symmetric")
+        seen = None if seen is None else np.pad(seen, extra, mode="symmetric")
+
+    grid = replace(schedule.grid, origin=origin)
+    coding_cost = CODING_COST / (grid.down * grid.across)
+    coded = coding_cost / (coding_cost + sum(settings.cost for settings in schedule.passes))
+    pilot = np.empty_like(planes)
+    for index, plane in enumerate(planes):
+        plane_progress = part_of(progress, coded * index / channels, coded * (index + 1) / channels)
+        pilot[index] = code_plane(
+            plane, coder, grid, seen=seen, weighted=schedule.weighted, progress=plane_progress
+        )
+    if seen is not None:
+        planes = np.where(seen, planes, pilot)
+    result = refine(
+        pilot, planes, schedule.passes, origin=origin, progress=part_of(progress, coded, 1)
+    )
+    inside = np.s_[:, :height, :width]
+    variance = error_variance(planes, pilot, result, schedule)[inside] if with_variance else None
+    return Estimate(result[inside], variance)
