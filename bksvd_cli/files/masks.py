@@ -1,0 +1,166 @@
+"""Masks as people save them: any depth, colours, soft edges, JPEG ringing, a transparent layer."""
+
+from itertools import product
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from bksvd_cli.errors import FileError, ImageError
+from bksvd_cli.files.pictures import Picture, open_picture
+from bksvd_cli.files.planes import Layout, Raster
+from bksvd_cli.frames import Flags, Samples
+
+Fill = Literal["white", "black"] | None
+
+LUMA = np.array([77, 150, 29], np.float32) / 256  # JPEG keeps brightness sharper than colour.
+MID_TONES = (0.25, 0.75)  # Of the range. A soft edge passes through them, and ringing does not.
+MOST_MID_TONES = 0.4  # A larger share of the picture is no mask, however soft its brush,
+MOST_ROUGH_MID_TONES = 0.02  # and nor is this share, if they are as rough as a photograph.
+ROUGH = 0.01  # Tones are rough if this share of them stand above all their neighbours.
+SOFT = 0.1  # Edges are soft with this many mid-tones for each step across one.
+RINGING = 0.08  # Of the range: how high JPEG rings beside a soft edge.
+FEW_TONES = 8  # So few are separate brushes or labels.
+MOST_SCATTERED = 0.92  # A loss of nine in ten, and its chance excess.
+SCATTER_CELL = 8  # Scattered loss leaves a pixel in a cell of this side,
+SCATTER_COVER = 0.9  # and does so in this share of the cells.
+
+
+def read_mask(path: Path, picture: Picture, *, fill: Fill = None) -> Flags:
+    """The pixels to fill, in the stored orientation of `picture`. It was drawn on the upright view.
+
+    Args:
+        fill: the mask's colour to fill. If None it is white, unless the mask looks inverted.
+    """
+    with open_picture(path) as mask:
+        if mask.upright_shape != picture.upright_shape:
+            ours, theirs = ("{1}x{0}".format(*file.upright_shape) for file in (mask, picture))
+            raise FileError(
+                path,
+                f"the mask is {ours} but {picture.name} is {theirs}",
+                "Save the mask at the image's size, or pass another with --mask",
+            )
+        try:
+            marked = _marked(_only_plane(mask), mask.planes[0].layout, fill, lossy=mask.lossy)
+        except ImageError as error:
+            raise FileError(path, error.cause, error.remedy) from error
+        return np.ascontiguousarray(picture.to_stored(mask.to_upright(marked)))
+
+
+def _only_plane(mask: Picture) -> Raster:
+    first = mask.read(0)
+    for index in range(1, len(mask.planes)):
+        if not np.array_equal(mask.read(index).joined(), first.joined()):
+            raise ImageError(
+                f"the mask has {len(mask.planes)} pages that differ",
+                "Save one page, which then serves for every page of the image",
+            )
+    if not np.isfinite(first.pixels).all():
+        raise ImageError("the mask holds NaN or infinity", "Save it with 1 to fill and 0 to keep")
+    return first
+
+
+def _marked(raster: Raster, layout: Layout, fill: Fill, *, lossy: bool) -> Flags:
+    pixels = raster.pixels
+    tones = pixels[..., 0] if pixels.shape[2] < len(LUMA) else pixels[..., : len(LUMA)] @ LUMA
+    alpha = None if raster.alpha is None else raster.alpha[..., 0]
+    if alpha is not None and not alpha.any():
+        return np.zeros(alpha.shape, bool)
+    if alpha is not None and not alpha.all():
+        marked = _marked_on_layer(tones, alpha, layout.white, fill, lossy=lossy)
+    else:
+        marked = _marked_by_tone(tones, fill, lossy=lossy)
+    if marked.all():
+        raise ImageError(
+            "the mask covers every pixel, so there is nothing to fill from",
+            "Mark only the damage, in white on black, or in black on white with --fill black",
+        )
+    return marked
+
+
+def _marked_on_layer(
+    tones: Samples, alpha: Samples, white: int, fill: Fill, *, lossy: bool
+) -> Flags:
+    """Strokes on a transparent layer are the mask, whatever their colour."""
+    opaque = alpha > alpha.max() / 2
+    if not _looks_inverted(opaque):
+        return _strokes(alpha, lossy=False)
+    paint = tones[opaque]
+    low, high = paint.min(), paint.max()
+    if low < high and np.mean((paint == low) | (paint == high)) > 1 - MOST_MID_TONES:
+        # A mask in two tones, with a part left transparent.
+        kept = high if fill == "black" else low
+        return _marked_by_tone(np.where(alpha > 0, tones, kept), fill, lossy=lossy)
+    colour, other = ("black", "white") if high < white / 2 else ("white", "black")
+    if fill is None:
+        raise ImageError(
+            f"the mask is {opaque.mean():.0%} opaque, so it may be inverted",
+            f"Pass --fill {other} to fill its transparent part, or --fill {colour} for the rest",
+        )
+    return _strokes(alpha if fill == colour else alpha.max() - alpha, lossy=False)
+
+
+def _marked_by_tone(tones: Samples, fill: Fill, *, lossy: bool) -> Flags:
+    low, high = tones.min(), tones.max()
+    if low == high:
+        return np.full(tones.shape, (high > 0) != (fill == "black"))
+    if tones.dtype.kind == "i":  # The difference may not fit the type.
+        tones, low, high = tones.astype(np.float64), float(low), float(high)
+    strength = high - tones if fill == "black" else tones - low
+    marked = _strokes(strength, lossy=lossy)
+    if fill is None and _looks_inverted(light := strength > (high - low) / 2):
+        raise ImageError(
+            f"the mask is {light.mean():.0%} white, so it looks inverted",
+            "Pass --fill black to fill its black part, or --fill white if it is meant as it is",
+        )
+    return marked
+
+
+def _strokes(strength: Samples, *, lossy: bool) -> Flags:
+    """Where paint lies, from a `strength` that is 0 without any. A soft edge is taken whole."""
+    top = strength.max()
+    touched = strength > 0
+    partial = touched & (strength < top)
+    if not partial.any() or (not lossy and len(np.unique(strength[partial])) <= FEW_TONES):
+        return touched
+    faint, strong = strength < MID_TONES[0] * top, strength > MID_TONES[1] * top
+    middle, peaks = ~faint & ~strong, _peaks(strength)
+
+    def rough(tones: Flags) -> bool:
+        return np.count_nonzero(peaks & tones) > ROUGH * np.count_nonzero(tones)
+
+    solid = strength > top / 2
+    if lossy and solid.any():  # Ringing overshoots a colour that is not at the end of the range.
+        solid = strength > np.median(strength[solid]) / 2
+    steps = np.count_nonzero(solid[1:] != solid[:-1]) + np.count_nonzero(np.diff(solid))
+    soft = np.count_nonzero(middle) > SOFT * steps
+    if soft and middle.mean() > (MOST_ROUGH_MID_TONES if rough(middle) else MOST_MID_TONES):
+        raise ImageError(
+            f"{middle.mean():.0%} of the mask is neither black nor white, as in a photograph",
+            "Paint the damage in white on black, or on a transparent layer of its own",
+        )
+    if not lossy and not rough(faint & touched):
+        return touched
+    return strength > np.median(strength[faint]) + RINGING * top if soft else solid
+
+
+def _peaks(strength: Samples) -> Flags:
+    """The pixels that are higher than each of their eight neighbours."""
+    height, width = strength.shape
+    edged, peaks = np.pad(strength, 1), np.ones(strength.shape, bool)
+    for row, column in product(range(3), repeat=2):
+        if (row, column) != (1, 1):
+            peaks &= strength > edged[row : row + height, column : column + width]
+    return peaks
+
+
+def _looks_inverted(marked: Flags) -> bool:
+    """Most is marked, and what is left is not spread evenly, as scattered loss leaves it."""
+    share = np.count_nonzero(marked) / marked.size
+    if not 0.5 < share <= MOST_SCATTERED:
+        return share > 0.5
+    lost = marked
+    for axis, length in enumerate(marked.shape):
+        starts = np.arange(0, max(length - SCATTER_CELL + 1, 1), SCATTER_CELL)
+        lost = np.logical_and.reduceat(lost, starts, axis=axis)
+    return bool(1 - lost.mean() < SCATTER_COVER)

@@ -1,0 +1,1 @@
+"""Filling pixels that were not seen."""

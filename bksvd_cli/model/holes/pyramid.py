@@ -1,0 +1,41 @@
+"""Halving and doubling planes (..., height, width) in which some pixels were not seen.
+
+scikit-image's pyramids would blur the unseen pixels into the others.
+"""
+
+import numpy as np
+
+from bksvd_cli.frames import Flags, Floats, Samples
+
+
+def block_sums(planes: Samples) -> Samples:
+    """Over blocks of 2x2, so for flags "any". An odd last row or column counts twice."""
+    height, width = planes.shape[-2:]
+    if height % 2 or width % 2:
+        leading = [(0, 0)] * (planes.ndim - 2)
+        planes = np.pad(planes, [*leading, (0, height % 2), (0, width % 2)], mode="edge")
+    rows = planes[..., ::2, :] + planes[..., 1::2, :]
+    return rows[..., ::2] + rows[..., 1::2]
+
+
+def halve(planes: Floats, seen: Flags) -> tuple[Floats, Flags]:
+    """The mean of the seen pixels in each block, and where there were any."""
+    counts = block_sums(seen.astype(np.float32))
+    return block_sums(planes * seen) / np.maximum(counts, 1), counts > 0
+
+
+def double(planes: Floats, shape: tuple[int, ...]) -> Floats:
+    """Linear interpolation back to the `shape` that was halved."""
+    for length in (shape[-1], shape[-2]):
+        edged = np.concatenate([planes[..., :1], planes, planes[..., -1:]], axis=-1) / 4
+        near, wide = 3 * edged[..., 1:-1], np.empty((*planes.shape, 2), np.float32)
+        wide[..., 0], wide[..., 1] = near + edged[..., :-2], near + edged[..., 2:]
+        planes = wide.reshape(*planes.shape[:-1], -1)[..., :length].swapaxes(-1, -2)
+    return planes
+
+
+def smooth_fill(planes: Floats, seen: Flags) -> Floats:
+    """Each unseen pixel from the finest level that has it. Something must have been seen."""
+    if seen.all():
+        return planes
+    return np.where(seen, planes, double(smooth_fill(*halve(planes, seen)), seen.shape))
