@@ -1,51 +1,61 @@
 """Denoising: measure the noise, make it white with variance 1, restore, and change back."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bksvd_cli.frames import Box, Doubles, Flags, Floats, Frame, Restored, Samples, Series
-from bksvd_cli.model.color import opponent_basis
-from bksvd_cli.model.noise.white import white_sigma
+from bksvd_cli.errors import ImageError, UsageError
+from bksvd_cli.frames import Box, Flags, Floats, Frame, Restored, Samples, Series
+from bksvd_cli.model.noise.curve import Curve
+from bksvd_cli.model.noise.estimate import channels_of
+from bksvd_cli.model.noise.hot import REACH, find_hot
+from bksvd_cli.model.noise.observation import Observation
+from bksvd_cli.model.noise.record import Bundle, NoiseModel
+from bksvd_cli.model.noise.scales import double, fill_unseen, halve, smoothed
 from bksvd_cli.parallel import threads
 from bksvd_cli.reports import Progress, no_progress, part_of
 from bksvd_cli.restore.adapt import Adapted, adapt
 from bksvd_cli.restore.arrays import COLOUR_CHANNELS, as_series, choose
-from bksvd_cli.restore.planes import restore_planes
-from bksvd_cli.restore.tiles import restore_in_tiles, result_type, sample_boxes
-from bksvd_cli.settings import DenoiseSettings, Method, Quality
+from bksvd_cli.restore.estimate_noise import measure
+from bksvd_cli.restore.planes import Estimate, restore_planes
+from bksvd_cli.restore.tiles import (
+    MARGIN,
+    TILE_SIDE,
+    restore_in_tiles,
+    result_type,
+    sample_boxes,
+    tiles_of,
+)
+from bksvd_cli.settings import DenoiseSettings, Method, NoiseKind, Quality
 
-
-@dataclass(frozen=True)
-class Bundle:
-    """Channels that are restored together, and the map that gives them unit noise."""
-
-    channels: list[int]
-    offsets: Doubles
-    forward: Doubles
-
-    def to_planes(self, frame: Frame) -> tuple[Floats, Flags | None]:
-        unseen, kind = frame.unseen(), result_type(frame)
-        values = (
-            np.moveaxis(frame.pixels, -1, 0)[self.channels]
-            - self.offsets.astype(kind)[:, None, None]
-        )
-        seen = None if unseen is None else ~unseen[..., self.channels].any(axis=-1)
-        if seen is not None:
-            values[:, ~seen] = 0
-        return np.tensordot(self.forward.astype(kind), values, 1).astype(
-            np.float32, copy=False
-        ), seen
+COARSE_SHARE = 0.2  # Of the time: the half-size pass has a quarter of the pixels.
+COARSE_WIDTH = 3  # Smoothing that keeps the half-size pass to the frequencies that it does better.
+CONFIRMED = 1.25  # A given sigma this near the measured one is the noise that was clipped.
+FITTING_SHARE = 0.1  # Of the time.
 
 
 @dataclass(frozen=True)
 class Denoiser:
-    """The noise and the dictionary of one series."""
+    """The noise and the dictionaries of one series.
 
-    sigma: float
-    bundles: list[tuple[Bundle, Adapted]]
+    Attributes:
+        noise: as measured or given, whatever the strength.
+        levels: the model that scales the planes; the paper's methods correct it as they learn.
+        adapted: for each bundle; None if it is left as it is.
+    """
+
+    settings: DenoiseSettings
+    noise: NoiseModel
+    levels: NoiseModel
+    adapted: tuple[Adapted | None, ...]
     warnings: tuple[str, ...] = ()
+
+    @property
+    def sigma(self) -> float:
+        return self.noise.sigma
 
     def restore(
         self,
@@ -56,79 +66,224 @@ class Denoiser:
         progress: Progress = no_progress,
     ) -> Restored:
         """Denoise one of the series' frames. Unseen pixels come back as they were."""
+        height, width, _ = frame.pixels.shape
+        region = region or Box(0, 0, height, width)
+        margin = MARGIN if self.levels.kind is NoiseKind.WHITE else 2 * MARGIN
+        hot = None
+        if self.settings.hot_pixels and self.settings.strength:
+            hot = _hot_pixels(frame, self.levels, region.grown(margin, height, width))
 
         def restore_tile(tile: Frame, box: Box, progress: Progress) -> Restored:
-            pixels, count = tile.pixels.astype(result_type(tile)), len(self.bundles)
-            deviation = np.zeros(pixels.shape, np.float32) if with_deviation else None
-            for index, (bundle, adapted) in enumerate(self.bundles):
-                planes, seen = bundle.to_planes(tile)
-                estimate, variance = restore_planes(
-                    planes,
-                    adapted,
-                    seen=seen,
-                    origin=(box.top, box.left),
+            its_hot = None if hot is None else hot[box.slices]
+            return self._restore_tile(tile, box, its_hot, with_deviation, progress)
+
+        restored = restore_in_tiles(
+            frame, restore_tile, region=region, with_deviation=with_deviation, margin=margin,
+            progress=progress,
+        )  # fmt: skip
+        filled = 0 if hot is None else int(hot[region.slices].any(axis=2).sum())
+        return replace(restored, filled=filled)
+
+    def _restore_tile(
+        self, tile: Frame, box: Box, hot: Flags | None, with_deviation: bool, progress: Progress
+    ) -> Restored:
+        pixels, count = tile.pixels.astype(result_type(tile)), len(self.adapted)
+        deviation = np.zeros(pixels.shape, np.float32) if with_deviation else None
+        for index, (bundle, span) in enumerate(_spans(self.levels)):
+            part = channels_of(tile, span.start, span.stop)
+            its_hot = None if hot is None or not hot[..., span].any() else hot[..., span]
+            values, seen = _values(part, bundle, its_hot)
+            adapted = self.adapted[index]
+            if adapted is not None:
+                observation = Observation(
+                    values, bundle, strength=self.settings.strength, chroma=self.settings.chroma
+                )
+                restorer = _restore_two_scales if bundle.is_correlated else restore_planes
+                estimate, variance = restorer(
+                    observation.planes, adapted, seen=seen, origin=(box.top, box.left),
                     with_variance=with_deviation,
                     progress=part_of(progress, index / count, (index + 1) / count),
-                )
-                back = np.linalg.inv(bundle.forward).astype(pixels.dtype)
-                for channel, weights, offset in zip(
-                    bundle.channels, back, bundle.offsets, strict=True
-                ):
-                    values = np.tensordot(weights, estimate, 1) + pixels.dtype.type(offset)
-                    np.copyto(pixels[..., channel], values, where=True if seen is None else seen)
-                    if deviation is not None and variance is not None:
-                        deviation[..., channel] = np.sqrt(np.tensordot(weights**2, variance, 1))
-            return Restored(pixels, deviation)
+                )  # fmt: skip
+                values = observation.values_of(estimate)
+                if deviation is not None and variance is not None:
+                    deviation[..., span] = np.moveaxis(
+                        observation.deviation_of(variance, values), 0, -1
+                    )
+            unseen = part.unseen()
+            np.copyto(
+                pixels[..., span],
+                np.moveaxis(values, 0, -1),
+                where=True if unseen is None else ~unseen,
+            )
+            if deviation is not None and unseen is not None:
+                deviation[..., span][unseen] = np.nan
+        return Restored(pixels, deviation)
 
-        return restore_in_tiles(
-            frame, restore_tile, region=region, with_deviation=with_deviation, progress=progress
-        )
+
+def _spans(model: NoiseModel) -> Iterator[tuple[Bundle, slice]]:
+    """Each bundle, with its channels."""
+    start = 0
+    for bundle in model.bundles:
+        yield bundle, slice(start, start + len(bundle.channels))
+        start += len(bundle.channels)
+
+
+def _values(part: Frame, bundle: Bundle, hot: Flags | None = None) -> tuple[Samples, Flags | None]:
+    """A bundle's channels as finite floats (channels, height, width), and where any was seen."""
+    values = np.moveaxis(part.pixels, -1, 0).astype(result_type(part), order="C")
+    lost = part.unseen()
+    if hot is not None:
+        lost = hot if lost is None else lost | hot
+    if lost is None:
+        return values, None
+    for index, channel in enumerate(bundle.channels):
+        values[index] = fill_unseen(values[index], ~lost[..., index], channel.mean)
+    return values, ~lost.all(axis=2)
+
+
+def _hot_pixels(frame: Frame, model: NoiseModel, region: Box) -> Flags:
+    """Shaped like the frame, and searched in the region."""
+    hot = np.zeros(frame.pixels.shape, bool)
+    for tile in tiles_of(region, TILE_SIDE):
+        outer = tile.grown(REACH, *hot.shape[:2])
+        for index, channel in enumerate(model.channels):
+            part = channels_of(frame.crop(outer), index, index + 1)
+            (plane,), seen = _values(part, Bundle.white((channel,)))
+            found = find_hot(plane, channel) & (True if seen is None else seen)
+            hot[(*tile.slices, index)] = found[tile.within(outer).slices]
+    return hot
+
+
+def _restore_two_scales(
+    planes: Floats,
+    adapted: Adapted,
+    *,
+    seen: Flags | None,
+    origin: tuple[int, int],
+    with_variance: bool,
+    progress: Progress,
+) -> Estimate:
+    """Like `restore_planes`, with the lowest frequencies from a pass at half the size.
+
+    Correlated noise has blotches wider than a patch. Sums of 2x2 pixels, halved, keep noise white.
+    """
+    fine, variance = restore_planes(
+        planes, adapted, seen=seen, origin=origin, with_variance=with_variance,
+        progress=part_of(progress, 0, 1 - COARSE_SHARE),
+    )  # fmt: skip
+    top, left = origin[0] % 2, origin[1] % 2  # So that every tile pairs the same pixels.
+    noisy, restored = (
+        halve(np.pad(part, ((0, 0), (top, 0), (left, 0)), mode="edge")) / 2
+        for part in (planes if seen is None else np.where(seen, planes, fine), fine)
+    )
+    coarse, _ = restore_planes(
+        noisy, adapted, origin=(origin[0] // 2, origin[1] // 2),
+        progress=part_of(progress, 1 - COARSE_SHARE, 1),
+    )  # fmt: skip
+    change = double(coarse - restored, (fine.shape[1] + top, fine.shape[2] + left))[:, top:, left:]
+    return Estimate(fine + smoothed(change / 2, COARSE_WIDTH), variance)
+
+
+def _noise_of(series: Series, settings: DenoiseSettings) -> NoiseModel:
+    """Measured, then brought to the level given, if one is."""
+    sigma = settings.sigma
+    white = settings.method is not Method.TUNED or sigma is not None
+    kind = NoiseKind.WHITE if white and settings.noise is NoiseKind.AUTO else settings.noise
+    model = measure(series, kind=kind)
+    if sigma is None:
+        return model
+    if kind is not NoiseKind.WHITE and model.sigma and sigma:
+        return model.scaled([sigma / model.sigma] * len(model.bundles))
+    channels = []
+    for channel in model.channels:
+        if not sigma / CONFIRMED < channel.sigma < sigma * CONFIRMED:
+            channel = replace(channel, black=None, white=None)
+        channels.append(replace(channel, curve=Curve.even(sigma**2, channel.mean), sigma=sigma))
+    together = COLOUR_CHANNELS if series.colour else 1
+    groups = [channels[:together], *([channel] for channel in channels[together:])]
+    return NoiseModel(tuple(Bundle.white(tuple(group)) for group in groups))
 
 
 def fit(
     series: Series,
     settings: DenoiseSettings,
     *,
-    dictionary: Floats | None = None,
+    dictionary: ArrayLike | None = None,
+    noise_model: NoiseModel | None = None,
     progress: Progress = no_progress,
 ) -> Denoiser:
-    """Measure the noise of a series and learn its dictionary."""
-    samples = [frame.crop(box) for _, frame, box in sample_boxes(series, settings.seed)]
-    first, unseen = series.frames[0], series.frames[0].unseen()
-    count = first.pixels.shape[2]
-    sigmas, offsets = np.full(count, settings.sigma or 0.0), np.zeros(count)
-    for c in range(count):
-        plane, missing = first.pixels[..., c], None if unseen is None else unseen[..., c]
-        if settings.sigma is None:
-            sigmas[c] = white_sigma(plane, missing, series.limits)
-        values = (plane[::8, ::8] if missing is None else plane[~missing][::64]).ravel()
-        offsets[c] = np.sort(values)[len(values) // 2] if len(values) else 0
-    levels = sigmas * settings.strength
-    noisy = [c for c in range(count) if levels[c] > 0]
-    together = [c for c in noisy if series.colour and c < COLOUR_CHANNELS]
-    groups = [group for group in [together, *([c] for c in noisy if c not in together)] if group]
-    bundles = []
-    for index, group in enumerate(groups):
-        bundle = Bundle(group, offsets[group], opponent_basis(levels[group]) / levels[group])
-        adapted = adapt(
-            [(planes[0], seen) for planes, seen in map(bundle.to_planes, samples)],
-            settings,
-            colour=len(group) > 1,
-            dictionary=dictionary,
-            progress=part_of(progress, index / len(groups), (index + 1) / len(groups)),
+    """Measure the noise of a series, unless its model is given, and learn its dictionaries."""
+    model = noise_model or _noise_of(series, settings)
+    # Copied, so that a stack's decoded frames are not kept alive by views.
+    samples = [
+        Frame(part.pixels.copy(), part.unseen())
+        for part in (frame.crop(box) for _, frame, box in sample_boxes(series, settings.seed))
+    ]
+    count = samples[0].pixels.shape[2]
+    if count != len(model.channels):
+        raise ImageError(
+            f"the noise model is for {len(model.channels)} channels, but the image has {count}",
+            "Estimate the model from an image of the same kind",
         )
-        bundles.append((bundle, adapted))
-    return Denoiser(float(np.sqrt(np.mean(sigmas**2))), bundles)
+    # Eq. 53 would learn the strength away, so the paper's methods learn without it.
+    strength = settings.strength if settings.method is Method.TUNED else 1.0
+    adapted: list[Adapted | None] = [None] * len(model.bundles)
+    for index, (bundle, span) in enumerate(_spans(model)):
+        if bundle.is_noisy and settings.strength:
+            parts = (_values(channels_of(s, span.start, span.stop), bundle) for s in samples)
+            adapted[index] = adapt(
+                [(Observation(v, bundle, strength=strength).planes[0], seen) for v, seen in parts],
+                settings, colour=len(bundle.channels) > 1, dictionary=dictionary,
+                progress=part_of(progress, index / len(adapted), (index + 1) / len(adapted)),
+            )  # fmt: skip
+    warnings = [warning for part in adapted if part for warning in getattr(part, "warnings", ())]
+    if settings.chroma != 1 and not series.colour:
+        warnings.append("--chroma has no effect on an image without colour")
+    noise = model.scaled([getattr(part, "noise", 1.0) if part else 1.0 for part in adapted])
+    return Denoiser(settings, noise, model, tuple(adapted), tuple(dict.fromkeys(warnings)))
 
 
+class Options(TypedDict, total=False):
+    """The keywords of `denoise`, for its overloads."""
+
+    sigma: float | None
+    quality: str | None
+    strength: float
+    noise: str
+    noise_model: NoiseModel | None
+    chroma: float
+    hot_pixels: bool
+    method: str
+    dictionary: ArrayLike | None
+    iterations: int | None
+    max_atoms: int | None
+    update_coefficients: bool
+    channel_axis: int | None
+    seed: int
+    jobs: int | None
+    progress: Progress
+
+
+@overload
+def denoise(
+    image: ArrayLike, *, return_std: Literal[False] = False, **options: Unpack[Options]
+) -> Samples: ...
+@overload
+def denoise(
+    image: ArrayLike, *, return_std: Literal[True], **options: Unpack[Options]
+) -> tuple[Samples, Samples]: ...
 def denoise(
     image: ArrayLike,
     *,
     sigma: float | None = None,
     quality: str | None = None,
     strength: float = 1.0,
+    noise: str = "auto",
+    noise_model: NoiseModel | None = None,
+    chroma: float = 1.0,
+    hot_pixels: bool = False,
     method: str = "tuned",
-    dictionary: Floats | None = None,
+    dictionary: ArrayLike | None = None,
     iterations: int | None = None,
     max_atoms: int | None = None,
     update_coefficients: bool = False,
@@ -138,28 +293,47 @@ def denoise(
     jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Samples | tuple[Samples, Samples]:
-    """Remove the noise from an image, and return floats in its own units."""
+    """Remove the noise from an image, and return floats in its own units.
+
+    The options are those of `bksvd denoise`. NaN, infinite and masked pixels come back as they were.
+
+    Args:
+        image: (height, width), or (height, width, channels) with up to four channels.
+        sigma: the noise's deviation; measured if None. Alone, it means white noise.
+        quality: "fast", "balanced" (the default) or "best".
+        strength: a factor on the noise level; 0 leaves the pixels as they are.
+        noise: "auto", or the kind to assume: "white", "poisson" or "correlated".
+        noise_model: from `estimate_noise`, to use in place of measuring.
+        chroma: a further factor on the colour noise.
+        hot_pixels: fill isolated outliers from their surroundings.
+        channel_axis: needed for any other shape; the axes before the last two others are frames.
+        return_std: also return each sample's standard deviation.
+    """
     settings = DenoiseSettings(
         sigma=sigma,
         quality=None if quality is None else choose(Quality, quality),
         strength=strength,
+        noise=choose(NoiseKind, noise),
+        chroma=chroma,
+        hot_pixels=hot_pixels,
         method=choose(Method, method),
         iterations=iterations,
         max_atoms=max_atoms,
         update_coefficients=update_coefficients,
         seed=seed,
     )
+    if noise_model and (sigma is not None or noise != "auto" or method != "tuned"):
+        raise UsageError("noise_model cannot go with sigma, noise or one of the paper's methods.")
     series, layout = as_series(image, channel_axis)
     with threads(jobs):
-        denoiser = fit(series, settings, dictionary=dictionary, progress=part_of(progress, 0, 0.1))
-        step = 0.9 / len(series.frames)
+        denoiser = fit(
+            series, settings, dictionary=dictionary, noise_model=noise_model,
+            progress=part_of(progress, 0, FITTING_SHARE),
+        )  # fmt: skip
+        stops = np.linspace(FITTING_SHARE, 1, len(series.frames) + 1)
         results = [
-            denoiser.restore(
-                frame,
-                with_deviation=return_std,
-                progress=part_of(progress, 0.1 + index * step, 0.1 + (index + 1) * step),
-            )
-            for index, frame in enumerate(series.frames)
+            denoiser.restore(frame, with_deviation=return_std, progress=part_of(progress, *span))
+            for frame, *span in zip(series.frames, stops[:-1], stops[1:], strict=True)
         ]
     clean = layout.rebuild([result.pixels for result in results])
     deviations = [result.deviation for result in results if result.deviation is not None]

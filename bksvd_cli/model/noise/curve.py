@@ -50,7 +50,7 @@ class Curve:
         """
         levels, deviations, steps, _ = self._knots()
         if self.is_even:
-            return (values - levels[0]) / deviations[0]
+            return (values - self.levels[0]) / float(deviations[0])
         knot = _segment(levels, values)
         return steps[knot] + 2 * (values - levels[knot]) / (
             self.deviation(values) + deviations[knot]
@@ -60,7 +60,7 @@ class Curve:
         """The exact inverse of `stabilise`."""
         levels, deviations, steps, slopes = self._knots()
         if self.is_even:
-            return stable * deviations[0] + levels[0]
+            return stable * float(deviations[0]) + self.levels[0]
         knot = _segment(steps, stable)
         past = stable - steps[knot]
         return levels[knot] + past * (deviations[knot] + slopes[knot] * np.maximum(past, 0) / 4)

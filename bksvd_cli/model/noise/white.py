@@ -27,10 +27,21 @@ DRAWN_TILT = 1.6  # ...and, unlike sparse photons, they favour the low frequenci
 FAINT = 1 / 128  # Of the range: ties among such small steps come from rounding.
 CLEAN_MAJORITY = 25  # Noise-free blocks for each flat noisy one that make an image noise-free.
 VALUES_SORTED = 20_000
+TILT_SHARE = 0.04
+MEDIAN_TO_MEAN = 1.04  # For the ratio of two chi-squared variables, of 11 and 28 degrees.
+TINY = 1e-12  # Beside a variance of about 1.
 
 _FREQUENCY = np.add.outer(np.arange(SIDE), np.arange(SIDE)).ravel()
-_BANDS = np.stack([(_FREQUENCY > 0) & (_FREQUENCY < SIDE), _FREQUENCY >= SIDE], axis=1)
-_BAND_MEANS = (_BANDS / _BANDS.sum(axis=0)).astype(np.float32)
+_LOW, _HIGH = (_FREQUENCY > 0) & (_FREQUENCY < SIDE), _FREQUENCY >= SIDE
+_MIDDLE, _ODD = (_FREQUENCY >= 3) & (_FREQUENCY <= 6), _FREQUENCY % 2 == 1
+
+
+def _means_of(*bands: Flags) -> Floats:
+    return np.stack([band / band.sum() for band in bands], axis=1, dtype=np.float32)
+
+
+_BAND_MEANS = _means_of(_LOW, _HIGH)
+_TILT_MEANS = _means_of(_LOW & _ODD, _LOW & ~_ODD, _MIDDLE & _ODD, _MIDDLE & ~_ODD, _HIGH)
 
 
 @dataclass(frozen=True)
@@ -92,17 +103,30 @@ def white_sigma(
     frame = Frame(plane[..., None], None if unseen is None else unseen[..., None])
     blocks = join_blocks([cut_blocks(frame, SIDE, MOST_BLOCKS)])
     if blocks is None:
-        return neighbour_sigma(frame)
+        lost = frame.unseen()
+        return neighbour_sigma(plane[... if lost is None else ~lost[..., 0]].ravel().astype(float))
     return math.sqrt(survey(blocks, 0, limits).unclipped(black=True).variance())
 
 
-def neighbour_sigma(frame: Frame) -> float:
-    """For one channel with too few pixels to fill a block: from the steps between them."""
-    unseen = frame.unseen()
-    values = (frame.pixels.ravel() if unseen is None else frame.pixels[~unseen]).astype(np.float64)
+def neighbour_sigma(values: Doubles) -> float:
+    """For values too few to fill a block: from the bends between neighbours."""
     if len(values) <= SIDE:
         return 0.0
     return float(np.median(np.abs(np.diff(values, 2)))) / (NORMAL_MAD * math.sqrt(6))
+
+
+def tilt(coefficients: Floats) -> float:
+    """The power of the middle frequencies over that of the high ones, in the flattest blocks.
+
+    It is 1 for white noise. The blocks are chosen by one half of their coefficients and measured
+    on the other, so that choosing biases nothing.
+    """
+    lows, middles, high = np.split(np.square(coefficients) @ _TILT_MEANS, [2, 4], axis=1)
+    count = min(max(FEWEST_FLAT, int(TILT_SHARE * len(high))), len(high) - 1)
+    flattest = np.argpartition(lows, count, axis=0)[:count]
+    middle = np.take_along_axis(middles[:, ::-1], flattest, axis=0)
+    # Medians, against hot pixels and edges along the axes; the factor makes up for their skew.
+    return float(np.median(middle / (high[flattest, 0] + TINY))) * MEDIAN_TO_MEAN
 
 
 def band_powers(coefficients: Floats) -> tuple[Doubles, Doubles]:

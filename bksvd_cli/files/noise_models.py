@@ -1,0 +1,111 @@
+"""Noise models as JSON: one for each series of planes in the file that was measured."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from bksvd_cli.errors import FileError
+from bksvd_cli.model.noise.curve import Curve
+from bksvd_cli.model.noise.record import Bundle, Channel, Grain, NoiseModel
+
+FORMAT = "bksvd noise model"
+VERSION = 1
+MOST_BYTES = 16 << 20  # A model takes under 30 kB for three channels.
+REMAKE = "Make one with bksvd estimate-noise -o"
+
+
+def write_noise_models(stream: BinaryIO, models: Sequence[NoiseModel]) -> None:
+    """Each model is preceded by its findings, which are there to be read and are not read back."""
+    series = [{"found": model.summary(), **asdict(model)} for model in models]
+    record = {"format": FORMAT, "version": VERSION, "series": series}
+    stream.write(json.dumps(record, allow_nan=False).encode() + b"\n")
+
+
+def is_noise_model(path: Path) -> bool:
+    """Whether the file is one of ours, of any version."""
+    try:
+        _read_record(path)
+    except FileError:
+        return False
+    return True
+
+
+def read_noise_models(path: Path) -> list[NoiseModel]:
+    record = _read_record(path)
+    version = record.get("version")
+    if isinstance(version, int) and version > VERSION:
+        cause = f"this noise model has version {version}, and this bksvd reads up to {VERSION}"
+        raise FileError(path, cause, "Upgrade bksvd, or estimate the model again")
+    try:
+        _require(version == VERSION, "it has no valid version")
+        models = [NoiseModel(tuple(map(_bundle, series["bundles"]))) for series in record["series"]]
+        _require(bool(models) and all(model.bundles for model in models), "it has no channels")
+    except KeyError as error:
+        raise FileError(path, f"the noise model is damaged: {error} is missing", REMAKE) from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise FileError(path, f"the noise model is damaged: {error}", REMAKE) from None
+    return models
+
+
+def _read_record(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as stream:
+            record = json.loads(stream.read(MOST_BYTES))
+    except OSError as error:
+        raise FileError(path, f"it cannot be read: {error.strerror}", "Check the path") from None
+    except json.JSONDecodeError as error:
+        cause = f"it is not a noise model, or is cut short (bad JSON on line {error.lineno})"
+        raise FileError(path, cause, REMAKE) from None
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict) or record.get("format") != FORMAT:
+        raise FileError(path, "it is not a noise model", REMAKE)
+    return record
+
+
+def _require(holds: bool, cause: str) -> None:
+    if not holds:
+        raise ValueError(cause)
+
+
+def _number(value: Any) -> float:
+    _require(type(value) in (int, float) and math.isfinite(value), f"{value!r:.20} is not a number")
+    return float(value)
+
+
+def _curve(fields: dict[str, Any], *, may_vanish: bool) -> Curve:
+    levels, variances = (tuple(map(_number, fields[name])) for name in ("levels", "variances"))
+    gain = _number(fields["gain"])
+    _require(len(levels) == len(variances) > 0, "a curve needs one variance for each level")
+    _require(all(low < high for low, high in pairwise(levels)), "a curve's levels must rise")
+    _require(min(gain, *variances) >= 0, "a variance or gain is negative")
+    _require(may_vanish or gain > 0 or min(variances) > 0, "a variance is 0")
+    return Curve(levels, variances, gain)
+
+
+def _channel(fields: dict[str, Any]) -> Channel:
+    numbers = {n: _number(fields[n]) for n in ("sigma", "darkest", "mean", "brightest", "clipped")}
+    limits = {n: None if fields[n] is None else _number(fields[n]) for n in ("black", "white")}
+    _require(numbers["sigma"] >= 0, "a sigma is negative")
+    curve = _curve(fields["curve"], may_vanish=not numbers["sigma"])
+    return Channel(curve, **numbers, **limits)
+
+
+def _grain(fields: dict[str, Any]) -> Grain:
+    spectrum = tuple(tuple(map(_number, row)) for row in fields["spectrum"])
+    square = bool(spectrum) and all(len(row) == len(spectrum) for row in spectrum)
+    _require(square and min(map(min, spectrum)) > 0, "a spectrum must be square and above 0")
+    return Grain(spectrum, _curve(fields["tone"], may_vanish=False))
+
+
+def _bundle(fields: dict[str, Any]) -> Bundle:
+    channels, grains = (
+        tuple(map(_channel, fields["channels"])),
+        tuple(map(_grain, fields["grains"])),
+    )
+    _require(len(channels) == len(grains) > 0, "each channel needs one grain")
+    return Bundle(channels, grains)

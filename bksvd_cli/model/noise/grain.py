@@ -1,0 +1,199 @@
+"""Correlated noise: its spectrum, its dependence on tone, and how it is told from texture.
+
+DCT coefficients whose indices have an even sum are independent of those with an odd sum. So each
+half of a block says whether the block is flat, and the other half is measured without bias.
+
+The flattest blocks of a tone may still be texture. They are taken for noise only if many are alike
+and they are either Gaussian or as noisy in colour as a sensor makes them: texture has fine detail
+in brightness and hardly any in colour.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bksvd_cli.frames import Doubles, Flags, Floats
+from bksvd_cli.model.noise.blocks import cosines
+from bksvd_cli.model.noise.brightness import Points, free_curve
+from bksvd_cli.model.noise.record import Grain
+from bksvd_cli.model.noise.white import brightness_bins, flat_variance
+
+SIDE = 16
+MOST_BLOCKS = 3300
+FEWEST_BLOCKS = 60  # With fewer, the flattest are too few to give a spectrum.
+TONES = 6
+ROUNDS = 3
+FLAT = 1.1  # A flat block holds at most this much of the noise's power.
+FLATTEST_SHARE = 0.25  # Of the flat blocks, those with the least coarse detail give the spectrum.
+
+# Frequencies are in half cycles across 8 pixels, so 8 is the highest along an axis.
+RING_EDGES = (0.6, 1.2, 1.8, 2.6, 3.6, 5.0, 6.5, 8.0)
+COLOUR_RING, BRIGHTNESS_RING = 1, 3  # The lowest rings that flat blocks show clear of the picture.
+BRIGHTNESS_BAND, COLOUR_BAND, COARSE_BAND = (2.0, 6.5), (0.6, 5.0), (0.6, 4.0)
+GAUSSIAN_BAND = (1.2, 6.5)
+STEEP = 2.5**2  # Power that falls by more than this from a ring to the next is wide grain.
+MOST_RISE = 1.5**2  # From the lowest ring measured to frequency zero.
+
+ALIKE_SHARE, FEWEST_ALIKE = 0.2, 20  # Of a tone's blocks, how many must be flat.
+GAUSSIAN_KURTOSIS = 3.35
+SENSOR_COLOUR = 0.7  # Colour noise as a share of brightness noise, each in its own ring.
+LEAST_COLOUR = 0.35  # Below this, even Gaussian detail in a colour picture is texture, like sand.
+MOST_OVER_COLOUR = 1.6  # How far brightness noise may exceed colour noise without other evidence.
+MOST_OVER_QUIETEST = 3.0
+QUIET = 0.25  # An area this much quieter than the picture's typical detail is flat.
+MOST_OVER_TYPICAL = 1.5  # Bounds the colour noise of a tone, against coloured texture.
+BLOCK_ERROR, TEXTURE_ERROR = 0.6, 0.1
+
+_DOWN, _ACROSS = np.divmod(np.arange(SIDE * SIDE), SIDE)
+_RADIUS = np.hypot(_DOWN, _ACROSS) * 8 / SIDE
+_RING, _PARITY = np.digitize(_RADIUS, RING_EDGES), (_DOWN + _ACROSS) % 2
+_RING_MEANS = (np.eye(len(RING_EDGES) + 1)[_RING] / np.bincount(_RING)).astype(np.float32)
+_RING_SQUARES = _RADIUS**2 @ _RING_MEANS
+
+
+@dataclass(frozen=True)
+class Flats:
+    """What the flat blocks of one plane hold.
+
+    Attributes:
+        power: at each frequency, relative to that in the plane's own ring.
+        deviations: for each tone, in that ring.
+        flat: (blocks,).
+        counts: for each tone, how many blocks are flat.
+    """
+
+    power: Doubles
+    deviations: Doubles
+    flat: Flags
+    counts: Doubles
+
+
+def measure_grains(
+    coefficients: Floats, brightness: Doubles, whites: list[float], *, trusting: bool
+) -> list[Grain]:
+    """The grain of each plane.
+
+    Args:
+        coefficients: (planes, blocks, SIDE * SIDE); the first plane is brightness.
+        brightness: each block's mean in the first plane.
+        whites: each plane's deviation at the finest scale, which stands if there is only texture.
+        trusting: take the flattest blocks for noise, whatever they look like.
+    """
+    bins = brightness_bins(brightness, np.ones(len(brightness), bool), TONES)
+    _, tones, sizes = np.unique(bins, return_inverse=True, return_counts=True)
+    levels = np.bincount(tones, brightness) / sizes
+    first = _find_flats(coefficients[0], tones, BRIGHTNESS_BAND, BRIGHTNESS_RING)
+    others = [_find_flats(plane, tones, COLOUR_BAND, COLOUR_RING) for plane in coefficients[1:]]
+    colour = np.sqrt(sum(f.deviations**2 for f in others) / len(others)) if others else None
+    deviations = first.deviations if trusting else _believed(first, colour, coefficients[0], tones)
+    grains = [
+        Grain.white(whites[0])
+        if deviations is None
+        else _grain(first, deviations, levels, BRIGHTNESS_RING)
+    ]
+    for flats in others:
+        typical = np.median(np.repeat(flats.deviations, np.ceil(flats.counts + 1).astype(int)))
+        deviations = np.minimum(flats.deviations, MOST_OVER_TYPICAL * typical)
+        grains.append(_grain(flats, deviations, levels, COLOUR_RING))
+    return grains
+
+
+def _halves(band: tuple[float, float]) -> Floats:
+    """Weights that average a band's even coefficients, and its odd ones."""
+    inside = (band[0] < _RADIUS) & (band[1] > _RADIUS)
+    halves = np.eye(2, dtype=np.float32)[_PARITY] * inside[:, None]
+    return halves / halves.sum(axis=0)
+
+
+def _find_flats(
+    coefficients: Floats, tones: np.ndarray, band: tuple[float, float], ring: int
+) -> Flats:
+    powers = np.square(coefficients)
+    powers += np.float32(1e-8)  # Far below the noise, which is near 1; keeps every ratio finite.
+    power = np.median(powers @ _RING_MEANS, axis=0)[_RING]
+    for _ in range(ROUNDS):
+        rings = (power @ _RING_MEANS).astype(np.float32)
+        relative = (rings[ring] / rings)[_RING, None]
+        halves = powers @ (_halves(band) * relative)
+        variances = np.array(
+            [
+                flat_variance(members[:, ::-1].ravel() / FLAT, members.ravel())[0]
+                for members in (halves[tones == tone] for tone in range(tones.max() + 1))
+            ]
+        )
+        expected = variances[tones, None].astype(np.float32)
+        excess = halves[:, ::-1] / expected
+        flat = excess <= max(FLAT, excess.min(axis=0).max())
+        coarse = np.where(
+            flat, (powers @ (_halves(COARSE_BAND) * relative))[:, ::-1] / expected, np.inf
+        )
+        chosen = coarse <= np.sort(coarse, axis=0)[int(FLATTEST_SHARE * flat.sum(axis=0).min())]
+        power = ((chosen / expected).T @ powers / chosen.sum(axis=0)[:, None])[
+            _PARITY, np.arange(SIDE**2)
+        ]
+    scale = (power @ _RING_MEANS)[ring]
+    counts = np.bincount(tones, flat.mean(axis=1))
+    return Flats(power / scale, np.sqrt(variances * scale), flat.any(axis=1), counts)
+
+
+def _kurtosis(flats: Flats, coefficients: Floats, tones: np.ndarray) -> Doubles:
+    """For each tone, that of its flat blocks' pixels once they are whitened; 3 for a Gaussian."""
+    inside = (GAUSSIAN_BAND[0] < _RADIUS) & (GAUSSIAN_BAND[1] > _RADIUS)
+    weights = inside / np.sqrt(flats.power @ _RING_MEANS)[_RING]
+    basis = (weights[:, None] * np.kron(cosines(SIDE), cosines(SIDE))).astype(np.float32)
+    squares = np.square(coefficients[flats.flat] @ basis, dtype=np.float64) + 1e-12
+    each = np.mean(squares**2, axis=1) / np.mean(squares, axis=1) ** 2
+    tones, count = tones[flats.flat], len(flats.counts)
+    return np.bincount(tones, each, count) / np.maximum(np.bincount(tones, minlength=count), 1)
+
+
+def _believed(
+    flats: Flats, colour: Doubles | None, coefficients: Floats, tones: np.ndarray
+) -> Doubles | None:
+    """How much of each tone's deviation in brightness is noise; None if it is all texture."""
+    measured = flats.deviations
+    alike = flats.counts >= np.maximum(ALIKE_SHARE * np.bincount(tones), FEWEST_ALIKE)
+    sure = _kurtosis(flats, coefficients, tones) <= GAUSSIAN_KURTOSIS
+    if colour is not None:
+        sure = (sure & (colour >= LEAST_COLOUR * measured)) | (colour >= SENSOR_COLOUR * measured)
+    sure &= alike
+    bound = np.zeros_like(measured) if colour is None else MOST_OVER_COLOUR * colour
+    if sure.any():
+        order = np.arange(len(sure))
+        bound = np.maximum(bound, np.interp(order, order[sure], measured[sure]))
+        return np.minimum(measured, bound)
+    typical = np.sqrt(np.median(np.square(coefficients) @ _RING_MEANS[:, BRIGHTNESS_RING]))
+    if measured.min() <= QUIET * typical:
+        bound = np.maximum(bound, measured.min())
+    elif colour is None:
+        return None
+    return np.minimum(measured, np.minimum(bound, MOST_OVER_QUIETEST * measured.min()))
+
+
+def _grain(flats: Flats, deviations: Doubles, levels: Doubles, ring: int) -> Grain:
+    typical = float(np.median(deviations))
+    errors = np.hypot(BLOCK_ERROR / np.sqrt(flats.counts + FEWEST_ALIKE), TEXTURE_ERROR)
+    tone = free_curve(Points(levels, (deviations / typical) ** 2, errors))
+    table = typical * np.sqrt(_smooth_spectrum(flats.power, ring)).reshape(SIDE, SIDE)
+    return Grain(tuple(map(tuple, table.tolist())), tone)
+
+
+def _smooth_spectrum(power: Doubles, ring: int) -> Doubles:
+    """Smoothed, and levelled off below `ring`, where the picture rises and noise does not."""
+    rings = power @ _RING_MEANS
+    if ring > COLOUR_RING and rings[ring - 1] > STEEP * rings[ring]:
+        ring = COLOUR_RING
+    logs, squares = np.log(rings), _RING_SQUARES.copy()
+    squares[0] = 0
+    # Near zero, the spectrum of any blurred white noise falls like a Gaussian.
+    slope = max((logs[ring] - logs[ring + 1]) / (squares[ring + 1] - squares[ring]), 0)
+    ceiling = logs[ring] + slope * (squares[ring] - squares[:ring])
+    levelled = logs.copy()
+    levelled[:ring] = np.minimum(logs[:ring], ceiling)
+    levelled[0] = min(ceiling[0], levelled[1] + min(slope * squares[1], np.log(MOST_RISE)))
+    # What depends on direction, such as a scanner's streaks, is kept after smoothing.
+    ratio = power / np.exp(np.interp(_RADIUS**2, squares[1:], logs[1:]))
+    ratio = np.where(ring > _RING, 1, ratio).reshape(SIDE, SIDE)
+    window = np.exp(-(np.subtract.outer(np.arange(SIDE), np.arange(SIDE)) ** 2) / 2)
+    window /= window.sum(axis=1, keepdims=True)
+    return np.exp(np.interp(_RADIUS**2, squares, levelled)) * (window @ ratio @ window.T).ravel()
