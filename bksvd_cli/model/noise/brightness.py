@@ -1,19 +1,26 @@
 """How the variance grows with brightness: the simplest curve that the flat blocks support."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from bksvd_cli.frames import Doubles
-from bksvd_cli.model.noise.curve import Curve
+from bksvd_cli.model.noise.curve import ANSCOMBE, Curve
 from bksvd_cli.model.noise.white import Survey, flat_variance
 
 FEWEST_FLAT = 10  # A range of brightness with fewer flat blocks is all texture, and says nothing.
 BLOCK_ERROR = 0.45  # Relative error of one block's variance, allowing for their overlap.
 TEXTURE_ERROR = 0.04  # Faint texture adds about this much however many blocks there are.
-TOLERATED_MISFIT = 0.1  # A curve this close to the variances denoises as well as the true one.
+CLIPPING_ERROR = 1.0  # Correcting for clipping is uncertain by about the share clipped.
+EVEN_TOLERANCE = 0.12  # A variance this close denoises as well as the true one.
+LINE_TOLERANCE = 0.2  # Wider, since a line also covers the bright levels that have no flat blocks.
+WIDESPREAD = 0.2  # Less of the picture than this may be one texture, such as a knitted coat.
+OVERSHOOT = 2.0
+LITTLE_CLIPPED = 0.05
 SIGNIFICANT = 2.5  # Mean squared misfit, in standard errors, that chance does not explain.
 COUNTS_TOLERANCE = 0.12  # How near the variance must be to the mean for values to be counts.
+USUAL_SLOPE, USUAL_BEND = 0.5, 0.15  # Of the variance's logarithm, from point to point.
 FIT_ROUNDS = 4
 
 
@@ -24,33 +31,62 @@ class Points(NamedTuple):
     variances: Doubles
     errors: Doubles
 
-    def misfit(self, curve: Curve) -> float:
-        """Above 1 if the curve is off both by more than chance and by enough to matter."""
-        fitted = np.maximum(curve.variance(self.levels), self.variances / 100)
-        squares, weights = np.log(self.variances / fitted) ** 2, self.errors**-2
-        size = np.average(squares, weights=weights) / TOLERATED_MISFIT**2
-        return float(min(size, np.mean(squares * weights) / SIGNIFICANT))
+    def squared_errors(self, curve: Curve) -> Doubles:
+        """In logarithms. Less than a photon makes no difference once the noise is stabilised."""
+        measured = self.variances + ANSCOMBE * curve.gain**2
+        return np.log(measured / curve.deviation(self.levels) ** 2) ** 2
+
+    def distance(self, curve: Curve) -> float:
+        """The curve's typical relative error."""
+        return float(np.sqrt(np.average(self.squared_errors(curve), weights=self.errors**-2)))
+
+    def share_off(self, curve: Curve) -> float:
+        """The share of the evidence that the curve does not come near."""
+        off = self.squared_errors(curve) > LINE_TOLERANCE**2
+        return float(np.average(off, weights=self.errors**-2))
+
+    def allow(self, curve: Curve, tolerance: float) -> bool:
+        """Whether the curve is off by no more than the tolerance, or by no more than chance."""
+        by_chance = np.mean(self.squared_errors(curve) / self.errors**2) <= SIGNIFICANT
+        return bool(by_chance) or self.distance(curve) <= tolerance
 
 
 def fit_curve(survey: Survey, *, photons: bool = False) -> Curve:
-    """Even noise, else photon noise, else a free curve. `photons` skips the first and the last."""
-    level = float(np.median(survey.means))
-    if not survey.usable.any():
-        return Curve.even(0, level)
-    counts = _as_counts(survey)
-    if counts is not None:
-        return counts
+    """Even noise, else photon noise, else a free curve. `photons` asks for the second if it can be."""
     unclipped = survey.unclipped(black=True)
-    even, points = Curve.even(unclipped.variance(), level), _measure(unclipped)
-    if len(points.levels) < 2 or (points.misfit(even) <= 1 and not photons):
+    even, points = Curve.even(unclipped.variance(), survey.middle), _measure(unclipped)
+    # Zeros among photon counts look like clipping and are not, so both readings are tried.
+    as_stored = points if survey.black is None else _measure(survey.unclipped(black=False))
+    if len(as_stored.levels) < 2:
         return even
-    # Zeros among photon counts look like clipping and are not, so try both readings.
-    readings = [_measure(survey.unclipped(black=False)), points]
-    lines = [(_line(reading), reading) for reading in readings if len(reading.levels) > 1]
-    line, reading = min(lines, key=lambda pair: pair[1].misfit(pair[0]))
-    if photons or (line.gain and reading.misfit(line) <= 1):
+    for counts in _count_curves(survey):
+        if as_stored.distance(counts) < min(COUNTS_TOLERANCE, as_stored.distance(even)):
+            return counts
+    readings = [reading for reading in (as_stored, points) if len(reading.levels) > 1]
+    if readings[-1].allow(even, EVEN_TOLERANCE) and not photons:
+        return even
+    lines = [(_line(reading), reading) for reading in readings]
+    line, reading = min(lines, key=lambda pair: pair[1].distance(pair[0]))
+    if photons:
         return line if line.gain else even
-    return free_curve(readings[0] if len(readings[0].levels) > 1 else points)
+    if line.gain and reading.allow(line, min(LINE_TOLERANCE, reading.distance(even) / 2)):
+        curve = line
+    elif reading.share_off(even) > WIDESPREAD:
+        curve = free_curve(as_stored)
+    else:
+        return even
+    return even if _overshoots(curve, survey) else curve
+
+
+def _overshoots(curve: Curve, survey: Survey) -> bool:
+    """Whether much of the picture is quieter than the curve allows: it was fitted to texture."""
+    quieter = 0
+    for members in survey.by_brightness():
+        ceiling, _ = flat_variance(survey.low[members], survey.high[members])
+        clipped = np.mean(survey.at_white[members] + survey.at_black[members]) > LITTLE_CLIPPED
+        if not clipped and curve.variance(survey.means[members].min()) > OVERSHOOT * ceiling:
+            quieter += len(members)
+    return quieter > WIDESPREAD * np.count_nonzero(survey.usable)
 
 
 def free_curve(points: Points) -> Curve:
@@ -58,7 +94,7 @@ def free_curve(points: Points) -> Curve:
     levels, logs = points.levels, np.log(points.variances)
     slopes = np.diff(np.eye(len(levels)), axis=0)
     bends, weights = np.diff(slopes, axis=0), points.errors**-2
-    stiffness = bends.T @ bends / 0.15**2 + slopes.T @ slopes / 0.5**2
+    stiffness = bends.T @ bends / USUAL_BEND**2 + slopes.T @ slopes / USUAL_SLOPE**2
     logs = np.linalg.solve(np.diag(weights) + stiffness, weights * logs)
     return Curve(tuple(levels.tolist()), tuple(np.exp(logs).tolist()))
 
@@ -70,7 +106,9 @@ def _measure(survey: Survey) -> Points:
         variance, flat = flat_variance(low, survey.high[members])
         if flat >= FEWEST_FLAT:
             level = survey.means[members][np.argsort(low)[:flat]].mean()
-            rows.append((level, variance, np.hypot(BLOCK_ERROR / np.sqrt(flat), TEXTURE_ERROR)))
+            texture = TEXTURE_ERROR * np.sqrt(len(members) / (2 * flat))  # Noise alone: half flat.
+            clipped = CLIPPING_ERROR * survey.at_white[members].mean()
+            rows.append((level, variance, math.hypot(BLOCK_ERROR / flat**0.5, texture, clipped)))
     return Points(*np.reshape(rows, (-1, 3)).T)
 
 
@@ -93,15 +131,7 @@ def _line(points: Points) -> Curve:
     )
 
 
-def _as_counts(survey: Survey) -> Curve | None:
-    """The exact curve, if the values are whole numbers of photons with nothing added."""
-    if not survey.quantum:
-        return None
-    points = _measure(survey.unclipped(black=False))
-    for zero in (0.0, survey.black):
-        if zero is not None and len(points.levels) and points.levels[0] > zero:
-            curve = Curve((zero,), (0.0,), survey.quantum)
-            ratios = np.log(points.variances / curve.variance(points.levels))
-            if np.average(np.abs(ratios), weights=points.errors**-2) < COUNTS_TOLERANCE:
-                return curve
-    return None
+def _count_curves(survey: Survey) -> list[Curve]:
+    """The exact curves that hold if the values are whole numbers of photons with no read noise."""
+    zeros = [zero for zero in (0.0, survey.black) if zero is not None and survey.quantum]
+    return [Curve((zero,), (0.0,), survey.quantum) for zero in zeros]

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from bksvd_cli.frames import Doubles, Floats, Frame, Samples
+from bksvd_cli.frames import Floats, Frame, Samples
 from bksvd_cli.model.noise import grain, white
 from bksvd_cli.model.noise.blocks import Blocks, cut_blocks, join_blocks
 from bksvd_cli.model.noise.brightness import fit_curve
@@ -18,13 +19,24 @@ from bksvd_cli.settings import NoiseKind
 Limits = tuple[float, float] | None
 
 WHITE_TILT = 1.4  # Low over high frequencies' power in flat blocks, up to which noise is white.
-MILD_TILT = 2.5  # Up to here the finest detail still shows how noise depends on brightness.
+MILD_TILT = 3.5  # Up to here the finest detail still shows how noise depends on brightness.
 EQUAL_PLANES = 0.15  # Planes whose levels differ less come from independent channels.
 SHARED_WITH_COLOUR = 0.7  # Brightness noise is white if the colour's is, and is this strong.
 GREY = 0.02  # Colour noise below this share of the brightness noise: a grey picture saved as RGB.
+LEAST_VARYING = 0.25  # Of the blocks, for a colour plane to be measured at all.
+FEWEST_PHOTONS = 2.0  # With fewer, stabilised noise is neither even nor Gaussian.
 LEAST_PLANE = 0.1  # Of the brightness noise; a plane without noise cannot be scaled to variance 1.
-MOST_CLIPPED = 0.3
+MOST_CLIPPED = MOST_CONSTANT = 0.3  # Of a block.
+HARDLY_CLIPPED = 0.02  # Clipping quietens a block, which matters if the quietest speak for all.
 COARSE_QUANTUM = 1.5  # Noise under this many steps of the stored values is not Gaussian at a limit.
+
+
+class Plane(NamedTuple):
+    """Brightness or a colour difference: its noise at the finest scale, and `white.tilt`."""
+
+    level: float
+    tilt: float
+    present: bool
 
 
 @dataclass
@@ -96,7 +108,7 @@ def _too_small(frame: Frame) -> Bundle:
 def _channel(survey: Survey, kind: NoiseKind) -> Channel:
     means = survey.means[survey.usable] if survey.usable.any() else survey.means
     if kind is NoiseKind.WHITE:
-        curve = Curve.even(survey.unclipped(black=True).variance(), float(np.median(means)))
+        curve = Curve.even(survey.unclipped(black=True).variance(), survey.middle)
     else:
         curve = fit_curve(survey, photons=kind is NoiseKind.POISSON)
     coarse = max(COARSE_QUANTUM * survey.quantum, curve.gain) ** 2
@@ -113,7 +125,7 @@ def _channel(survey: Survey, kind: NoiseKind) -> Channel:
     )
 
 
-def _as_planes(bundle: Bundle, blocks: Blocks) -> Floats:
+def _coefficients(bundle: Bundle, blocks: Blocks) -> Floats:
     """The blocks' coefficients, once stabilised and rotated."""
     pairs = list(zip(bundle.channels, blocks.means, strict=True))
     scales = np.array([blocks.unit / c.curve.deviation(means) for c, means in pairs], np.float32)
@@ -124,52 +136,84 @@ def _as_planes(bundle: Bundle, blocks: Blocks) -> Floats:
 
 def _with_grain(bundle: Bundle, blocks: Blocks, surveys: list[Survey], sample: Sample) -> Bundle:
     """Add what the channels' curves leave unexplained."""
-    usable = np.all([survey.unclipped(black=True).usable for survey in surveys], axis=0)
+    usable = np.all(
+        [
+            survey.unclipped(black=True).usable
+            & (channel.curve.variance(survey.means) >= FEWEST_PHOTONS * channel.curve.gain**2)
+            for channel, survey in zip(bundle.channels, surveys, strict=True)
+        ],
+        axis=0,
+    )
     if usable.sum() < grain.FEWEST_BLOCKS:
         return bundle
-    blocks = blocks.where(usable)
-    levels, tilts = _levels_and_tilts(_as_planes(bundle, blocks))
-    coloured = levels > GREY * levels[0]
-    correlated = coloured & (tilts > WHITE_TILT) & (sample.kind is not NoiseKind.POISSON)
-    if len(levels) > 1 and not correlated[1:].any():
-        correlated[0] &= levels[1:].min() < SHARED_WITH_COLOUR * levels[0]
-    if sample.kind is NoiseKind.CORRELATED:
-        correlated = coloured
-    large = _large_blocks(sample, surveys) if correlated.any() else None
+    blocks, forced = blocks.where(usable), sample.kind is NoiseKind.CORRELATED
+    planes = _planes(bundle, blocks)
+    plain = _with_levels(bundle, planes)
+    if not forced and _all_white(planes):
+        return plain
+    mild = planes[0].tilt <= MILD_TILT
+    large = _large_blocks(sample, surveys, HARDLY_CLIPPED) if mild else None
+    large = large or _large_blocks(sample, surveys, MOST_CLIPPED)
     if large is None:
-        if levels.min() > (1 - EQUAL_PLANES) * levels.max():
-            return bundle
-        levels = np.maximum(levels, LEAST_PLANE * levels[0])
-        return replace(bundle, grains=tuple(map(Grain.white, levels)))
-
-    plain = bundle
-    if tilts[correlated].max() > MILD_TILT:
+        return plain
+    if not mild:
         variance = np.mean([survey.variance() for survey in surveys])
         channels = (replace(c, curve=Curve.even(variance, c.mean)) for c in bundle.channels)
         bundle = Bundle.white(tuple(channels))
-        levels, _ = _levels_and_tilts(_as_planes(bundle, blocks))
-    coefficients, brightness = _as_planes(bundle, large), bundle.brightness(large.means)
+        planes = _planes(bundle, blocks)
+    grains = _white_grains(planes)
+    present = [index for index, plane in enumerate(planes) if plane.present]
+    # Where the channels' curves stand, the flattest blocks of any tone speak for all.
+    brightness = np.zeros(len(large)) if mild else bundle.brightness(large.means)
     measured = grain.measure_grains(
-        coefficients[coloured], brightness, levels.tolist(),
-        trusting=sample.kind is NoiseKind.CORRELATED,
-    )  # fmt: skip
-    grains = [Grain.white(max(level, LEAST_PLANE * levels[0])) for level in levels]
-    for plane, found in zip(np.flatnonzero(coloured), measured, strict=True):
-        grains[plane] = found if correlated[plane] else grains[plane]
-    if all(found.is_white for found in grains) and len(grains) == 1:
+        _coefficients(bundle, large)[present], brightness, trusting=forced
+    )
+    if not measured:
         return plain
+    for index, found in zip(present, measured, strict=True):
+        grains[index] = found
     return _with_sigmas(Bundle(bundle.channels, tuple(grains)), large)
 
 
-def _levels_and_tilts(coefficients: Floats) -> tuple[Doubles, Doubles]:
-    """For each plane, its deviation at the finest scale, and how far it is from white."""
-    levels = [math.sqrt(white.flat_variance(*white.band_powers(p))[0]) for p in coefficients]
-    return np.array(levels), np.array([white.tilt(plane) for plane in coefficients])
+def _planes(bundle: Bundle, blocks: Blocks) -> list[Plane]:
+    planes: list[Plane] = []
+    for coefficients in _coefficients(bundle, blocks):
+        low, high = white.band_powers(coefficients)
+        varying = low > (GREY * planes[0].level) ** 2 if planes else np.ones(len(low), bool)
+        if varying.mean() < LEAST_VARYING:
+            planes.append(Plane(0, 1, present=False))
+        else:
+            variance, _ = white.flat_variance(low[varying], high[varying])
+            tilt = white.tilt(coefficients if varying.all() else coefficients[varying])
+            planes.append(Plane(math.sqrt(variance), tilt, present=True))
+    return planes
 
 
-def _large_blocks(sample: Sample, surveys: list[Survey]) -> Blocks | None:
+def _all_white(planes: list[Plane]) -> bool:
+    first, *others = planes
+    if any(plane.tilt > WHITE_TILT for plane in others):
+        return False
+    # Texture can tilt the brightness everywhere, but it leaves the colour to bear witness.
+    witnessed = others and min(plane.level for plane in others) > SHARED_WITH_COLOUR * first.level
+    return bool(witnessed) or first.tilt <= WHITE_TILT
+
+
+def _white_grains(planes: list[Plane]) -> list[Grain]:
+    floor = LEAST_PLANE * (planes[0].level or 1)
+    return [Grain.white(max(plane.level, floor)) for plane in planes]
+
+
+def _with_levels(bundle: Bundle, planes: list[Plane]) -> Bundle:
+    """Noise that the channels share is stronger in one plane than in the others."""
+    levels = [plane.level for plane in planes]
+    if min(levels) >= (1 - EQUAL_PLANES) * max(levels):
+        return bundle
+    return replace(bundle, grains=tuple(_white_grains(planes)))
+
+
+def _large_blocks(sample: Sample, surveys: list[Survey], most_clipped: float) -> Blocks | None:
     """Those that are neither clipped nor partly constant, if there are enough."""
-    blocks = join_blocks(sample.large)
+    blocks = join_blocks(sample.large) if sample.large else None
     if blocks is None:
         return None
     clipped = np.mean(
@@ -182,7 +226,7 @@ def _large_blocks(sample: Sample, surveys: list[Survey]) -> Blocks | None:
     rows = blocks.samples.reshape(*blocks.means.shape, grain.SIDE, grain.SIDE)
     even_rows = (rows == rows[..., :1]).all(axis=(0, 3)).mean(axis=1)
     even_columns = (rows == rows[..., :1, :]).all(axis=(0, 2)).mean(axis=1)
-    usable = np.maximum(clipped, np.maximum(even_rows, even_columns)) < MOST_CLIPPED
+    usable = (clipped < most_clipped) & (np.maximum(even_rows, even_columns) < MOST_CONSTANT)
     return blocks.where(usable) if usable.sum() >= grain.FEWEST_BLOCKS else None
 
 

@@ -34,12 +34,14 @@ GAUSSIAN_BAND = (1.2, 6.5)
 STEEP = 2.5**2  # Power that falls by more than this from a ring to the next is wide grain.
 MOST_RISE = 1.5**2  # From the lowest ring measured to frequency zero.
 
-ALIKE_SHARE, FEWEST_ALIKE = 0.2, 20  # Of a tone's blocks, how many must be flat.
+ALIKE_SHARE, FEWEST_ALIKE, PLENTY_ALIKE = 0.1, 20, 55  # Of a tone's blocks, how many must be flat.
 GAUSSIAN_KURTOSIS = 3.35
+PROCESSED_KURTOSIS = 4.0  # A camera's own noise reduction leaves heavier tails.
 SENSOR_COLOUR = 0.7  # Colour noise as a share of brightness noise, each in its own ring.
 LEAST_COLOUR = 0.35  # Below this, even Gaussian detail in a colour picture is texture, like sand.
 MOST_OVER_COLOUR = 1.6  # How far brightness noise may exceed colour noise without other evidence.
-MOST_OVER_QUIETEST = 3.0
+WIDESPREAD = 0.4  # Noise is everywhere: unless it is sure for this share of the picture's tones...
+MOST_OVER_QUIETEST = 2.5  # ...no tone is given more than this many times the quietest one's.
 QUIET = 0.25  # An area this much quieter than the picture's typical detail is flat.
 MOST_OVER_TYPICAL = 1.5  # Bounds the colour noise of a tone, against coloured texture.
 BLOCK_ERROR, TEXTURE_ERROR = 0.6, 0.1
@@ -68,15 +70,12 @@ class Flats:
     counts: Doubles
 
 
-def measure_grains(
-    coefficients: Floats, brightness: Doubles, whites: list[float], *, trusting: bool
-) -> list[Grain]:
-    """The grain of each plane.
+def measure_grains(coefficients: Floats, brightness: Doubles, *, trusting: bool) -> list[Grain]:
+    """The grain of each plane; none if there is only texture.
 
     Args:
         coefficients: (planes, blocks, SIDE * SIDE); the first plane is brightness.
         brightness: each block's mean in the first plane.
-        whites: each plane's deviation at the finest scale, which stands if there is only texture.
         trusting: take the flattest blocks for noise, whatever they look like.
     """
     bins = brightness_bins(brightness, np.ones(len(brightness), bool), TONES)
@@ -86,11 +85,9 @@ def measure_grains(
     others = [_find_flats(plane, tones, COLOUR_BAND, COLOUR_RING) for plane in coefficients[1:]]
     colour = np.sqrt(sum(f.deviations**2 for f in others) / len(others)) if others else None
     deviations = first.deviations if trusting else _believed(first, colour, coefficients[0], tones)
-    grains = [
-        Grain.white(whites[0])
-        if deviations is None
-        else _grain(first, deviations, levels, BRIGHTNESS_RING)
-    ]
+    if deviations is None:
+        return []
+    grains = [_grain(first, deviations, levels, BRIGHTNESS_RING)]
     for flats in others:
         typical = np.median(np.repeat(flats.deviations, np.ceil(flats.counts + 1).astype(int)))
         deviations = np.minimum(flats.deviations, MOST_OVER_TYPICAL * typical)
@@ -152,22 +149,25 @@ def _believed(
 ) -> Doubles | None:
     """How much of each tone's deviation in brightness is noise; None if it is all texture."""
     measured = flats.deviations
-    alike = flats.counts >= np.maximum(ALIKE_SHARE * np.bincount(tones), FEWEST_ALIKE)
-    sure = _kurtosis(flats, coefficients, tones) <= GAUSSIAN_KURTOSIS
+    kurtosis = _kurtosis(flats, coefficients, tones)
+    sure, bound = kurtosis <= GAUSSIAN_KURTOSIS, np.zeros_like(measured)
     if colour is not None:
-        sure = (sure & (colour >= LEAST_COLOUR * measured)) | (colour >= SENSOR_COLOUR * measured)
-    sure &= alike
-    bound = np.zeros_like(measured) if colour is None else MOST_OVER_COLOUR * colour
+        sure &= colour >= LEAST_COLOUR * measured
+        sure |= (colour >= SENSOR_COLOUR * measured) & (kurtosis <= PROCESSED_KURTOSIS)
+        bound = MOST_OVER_COLOUR * colour
+    sizes = np.bincount(tones)
+    sure &= flats.counts >= np.clip(ALIKE_SHARE * sizes, FEWEST_ALIKE, PLENTY_ALIKE)
+    typical = np.sqrt(np.median(np.square(coefficients) @ _RING_MEANS[:, BRIGHTNESS_RING]))
     if sure.any():
         order = np.arange(len(sure))
         bound = np.maximum(bound, np.interp(order, order[sure], measured[sure]))
-        return np.minimum(measured, bound)
-    typical = np.sqrt(np.median(np.square(coefficients) @ _RING_MEANS[:, BRIGHTNESS_RING]))
-    if measured.min() <= QUIET * typical:
+    elif measured.min() <= QUIET * typical:
         bound = np.maximum(bound, measured.min())
     elif colour is None:
         return None
-    return np.minimum(measured, np.minimum(bound, MOST_OVER_QUIETEST * measured.min()))
+    if sizes[sure].sum() < WIDESPREAD * sizes.sum():
+        bound = np.minimum(bound, MOST_OVER_QUIETEST * measured.min())
+    return np.minimum(measured, bound)
 
 
 def _grain(flats: Flats, deviations: Doubles, levels: Doubles, ring: int) -> Grain:

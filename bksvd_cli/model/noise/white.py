@@ -26,6 +26,8 @@ DRAWN_TIES = 0.5  # In a drawn block, most pixels equal their neighbour...
 DRAWN_TILT = 1.6  # ...and, unlike sparse photons, they favour the low frequencies.
 FAINT = 1 / 128  # Of the range: ties among such small steps come from rounding.
 CLEAN_MAJORITY = 25  # Noise-free blocks for each flat noisy one that make an image noise-free.
+PHOTOGRAPH_SHARE = 0.1
+PHOTOGRAPH_DETAIL = 1 / 64  # Of the range: a lens leaves less at the finest scale than type has.
 VALUES_SORTED = 20_000
 TILT_SHARE = 0.04
 MEDIAN_TO_MEAN = 1.04  # For the ratio of two chi-squared variables, of 11 and 28 degrees.
@@ -73,7 +75,7 @@ class Survey:
         shares = self.at_white + (self.at_black if black else 0)
         if not shares.any():
             return self
-        # A block's own share rises and falls with its noise, so take that of the quiet ones like it.
+        # A block's own share follows its noise, so take that of the quiet blocks like it.
         typical = np.zeros_like(shares)
         for members in self.by_brightness():
             quiet = members[self.low[members] <= 2 * np.median(self.high[members])]
@@ -83,6 +85,10 @@ class Survey:
         left = variance_left(typical)
         usable = usable if usable.sum() >= FEWEST_FLAT else self.usable
         return replace(self, low=self.low / left, high=self.high / left, usable=usable)
+
+    @property
+    def middle(self) -> float:
+        return float(np.median(self.means))
 
     def by_brightness(self) -> list[np.ndarray]:
         """The usable blocks of each range of brightness that has any."""
@@ -136,7 +142,7 @@ def band_powers(coefficients: Floats) -> tuple[Doubles, Doubles]:
 
 
 def flat_variance(low: Doubles, high: Doubles) -> tuple[float, int]:
-    """The variance that equals the mean `high` of the blocks whose `low` is under it; their count."""
+    """The variance that is the mean `high` of the blocks whose `low` is under it; their count."""
     order = np.argsort(low)
     low, high = low[order], high[order]
     means = np.cumsum(high) / np.arange(1, len(high) + 1)
@@ -196,8 +202,10 @@ def _may_hold_noise(samples: Samples, low: Doubles, high: Doubles, span: float) 
         if 2 * np.count_nonzero(low[sparse] > DRAWN_TILT * high[sparse]) > sparse.sum():
             usable &= ~sparse
     if 2 * usable.sum() < len(usable) and usable.any():
-        _, flat = flat_variance(low[usable], high[usable])
-        usable &= CLEAN_MAJORITY * flat > np.count_nonzero(~usable)
+        variance, flat = flat_variance(low[usable], high[usable])
+        # A photograph on a plain ground has no flat block either if its noise is correlated.
+        photograph = usable.mean() > PHOTOGRAPH_SHARE and variance < (PHOTOGRAPH_DETAIL * span) ** 2
+        usable &= photograph or CLEAN_MAJORITY * flat > np.count_nonzero(~usable)
     return usable
 
 

@@ -7,7 +7,7 @@ from bksvd_cli.model.noise.record import Grain
 
 # Of the spectrum's peak. Whitening further would sharpen the picture until it is no longer sparse.
 FLOOR = 0.3
-BACK = 0.0
+BACK = 0.5
 
 
 def assumed_spectrum(grain: Grain) -> np.ndarray:
