@@ -78,7 +78,7 @@ def _removed_share(
 def _filter(
     k: int, pixels: int, length: int, variance: float, wiener: Wiener, rows: Pointer, small: Pointer
 ) -> float:
-    """Add the filtered group to its mean, and return the share of the noise that it lets through."""
+    """Add the filtered group to its mean, and return the share of noise let through."""
     tall, square = (k + 1) * length, k * k
     pilot, residual, out, transposed = rows, rows + tall, rows + 2 * tall, rows + 3 * tall
     identity, gram, removed = small, small + square, small + 2 * square

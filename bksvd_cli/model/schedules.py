@@ -1,6 +1,10 @@
-"""What each quality does. The numbers were searched on the CC0 training photographs."""
+"""What each quality does, given how many atoms the image's patches take: few mean strong noise.
 
-from dataclasses import dataclass
+The passes were searched on CC0 photographs at sigma 25 by `tests/benchmarks/search_passes.py`.
+"""
+
+import math
+from dataclasses import dataclass, replace
 
 from bksvd_cli.model.coding import Thresholds
 from bksvd_cli.model.groups import GroupPass
@@ -8,34 +12,119 @@ from bksvd_cli.model.learning import Lessons
 from bksvd_cli.model.patches import Grid
 from bksvd_cli.settings import Quality
 
-CODING = Thresholds(first=11, fall=1, last=6, flat=0.95, leak=1 / 36)
-LEARNING = Thresholds(
-    first=13, fall=1, last=8, flat=1.4, leak=1 / 36
-)  # Higher, or the atoms learn the noise.
+CODING = Thresholds(first=11.5, fall=1, last=6, flat=0.92, leak=1 / 36)
+LEARNING = replace(CODING, first=12, last=8, flat=1.4)  # Higher, or the atoms learn the noise.
+LEARNING_IN_STRONG_NOISE = replace(LEARNING, first=15, flat=1.05)
+
+STRONG_NOISE = 0.8  # Atoms a patch; a photograph takes about 0.5 at sigma 50 and 1.2 at 25,
+LIGHT_NOISE = 2.5  # and 2 at sigma 15 and 6 at sigma 5.
+COLOUR_GAIN = 2.5  # Brightness sums three channels, so takes this many times a grey image's atoms.
+FULL_IMAGE = 256 * 256  # Learning grows with an image's side, which keeps its cost in proportion.
+LEARNING_PATCHES = {Quality.FAST: 28_000, Quality.BALANCED: 28_000, Quality.BEST: 120_000}
+LEARNING_ROUNDS = {Quality.FAST: 5, Quality.BALANCED: 5, Quality.BEST: 12}
+
+# A patch costs more the more atoms it takes, and then averaging gains less, so the grid thins.
+GRIDS = (
+    (STRONG_NOISE, Grid()),
+    (LIGHT_NOISE, Grid(1, 2, 1)),
+    (5.0, Grid(1, 3, 1)),
+    (10.0, Grid(1, 5, 2)),
+    (math.inf, Grid(1, 8, 3)),
+)
+
+# Columns: size, members, step, pixel_ridge, patch_share, trust, guide_noise, leave, taper.
+_BALANCED_GREY = (
+    (12, 32, 7, 1.2, 0.00, 0.95, 0.55, 0.64, 0.3),
+    (8, 32, 6, 1.2, 0.45, 0.27, 0.03, 0.38, 0.3),
+    (6, 32, 5, 1.3, 0.45, 0.58, 0.12, 0.12, 0.3),
+    (5, 32, 4, 1.3, 0.00, 0.30, 0.20, 0.00, 0.9),
+)
+_BALANCED_COLOUR = (
+    (10, 32, 9, 1.4, 0.00, 0.35, 0.45, 0.56, 1.0),
+    (5, 32, 5, 1.4, 0.00, 0.37, 0.03, 0.51, 1.0),
+    (4, 32, 4, 2.1, 0.00, 0.38, 0.37, 0.30, 1.0),
+    (6, 32, 5, 1.5, 0.00, 0.00, 0.10, 0.00, 1.0),
+)
+_BEST_GREY = (
+    (14, 32, 5, 1.2, 0.00, 1.15, 1.00, 0.51, 0.4),
+    (11, 32, 5, 1.2, 0.20, 0.60, 0.00, 0.38, 0.4),
+    (8, 32, 4, 1.2, 0.40, 0.35, 0.05, 0.45, 0.4),
+    (4, 16, 4, 1.2, 0.40, 0.50, 0.10, 0.30, 0.4),
+    (6, 32, 4, 1.2, 0.40, 0.55, 0.10, 0.15, 0.4),
+    (6, 32, 4, 1.2, 0.20, 0.50, 0.10, 0.15, 0.4),
+    (5, 32, 3, 1.3, 0.00, 0.30, 0.20, 0.00, 0.9),
+)
+_BEST_COLOUR = (
+    (12, 32, 5, 1.4, 0.00, 0.35, 0.45, 0.54, 1.0),
+    (4, 32, 4, 1.4, 0.00, 0.37, 0.10, 0.58, 1.0),
+    (3, 32, 3, 1.5, 0.00, 0.37, 0.05, 0.48, 1.0),
+    (6, 32, 3, 2.0, 0.00, 0.58, 0.50, 0.30, 1.0),
+    (7, 32, 4, 1.8, 0.00, 0.00, 0.10, 0.07, 1.0),
+    (3, 32, 3, 1.5, 0.00, 0.10, 0.10, 0.00, 1.0),
+)
+_COLUMNS = ("pixel_ridge", "patch_share", "trust", "guide_noise", "leave", "taper")
+
+
+def _passes(window: tuple[int, int], rows: tuple[tuple[float, ...], ...]) -> tuple[GroupPass, ...]:
+    return tuple(
+        GroupPass(int(size), int(k), int(step), window, **dict(zip(_COLUMNS, rest, strict=True)))
+        for size, k, step, *rest in rows
+    )
+
+
+PASSES = {  # By quality, and by whether the image is in colour.
+    (Quality.BALANCED, False): _passes((32, 32), _BALANCED_GREY),
+    (Quality.BALANCED, True): _passes((32, 32), _BALANCED_COLOUR),
+    (Quality.BEST, False): _passes((44, 64), _BEST_GREY),
+    (Quality.BEST, True): _passes((44, 32), _BEST_COLOUR),
+}
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """How one image is restored once its dictionary is learned."""
+    """How one image is restored once its dictionary is learned.
+
+    Attributes:
+        weighted: see `code_plane`.
+        coarse: the patches to code at half size too, if any; see `with_coarse_scale`.
+    """
 
     grid: Grid
     passes: tuple[GroupPass, ...] = ()
     weighted: bool = True
+    coarse: Grid | None = None
 
 
 def lessons_for(quality: Quality, atoms_per_patch: float, available: int) -> Lessons:
-    """How the start dictionary is adapted to an image."""
-    rounds = {Quality.FAST: 8, Quality.BALANCED: 4, Quality.BEST: 12}[quality]
-    return Lessons(rounds, 12800, LEARNING, memory=0.5, overshoot=1.5, anchor=50, prior=1.5)
+    """How the start dictionary is adapted to an image that has `available` patches."""
+    strong, rounds = atoms_per_patch < STRONG_NOISE, LEARNING_ROUNDS[quality]
+    patches = LEARNING_PATCHES[quality] * math.sqrt(available / FULL_IMAGE)
+    patches *= 2 if strong else min(1, LIGHT_NOISE / atoms_per_patch)
+    return Lessons(
+        rounds,
+        math.ceil(patches / rounds),
+        LEARNING_IN_STRONG_NOISE if strong else LEARNING,
+        memory=0.6,
+        overshoot=1.35,
+        anchor=60,
+        prior=2.2,
+    )
+
+
+def _resized(settings: GroupPass, change: int) -> GroupPass:
+    """With a patch wider or narrower by `change`, unless it would be too small for its step."""
+    size = settings.size + change
+    return replace(settings, size=size) if size >= settings.step else settings
 
 
 def schedule_for(quality: Quality, atoms_per_patch: float, *, colour: bool) -> Schedule:
-    """The schedule for an image whose patches take this many atoms: few mean strong noise."""
-    if quality is Quality.FAST:
-        return Schedule(Grid())
-    sizes = (8, 6, 5) if colour else (10, 8, 6)
-    steps = (6, 5, 4) if quality is Quality.BALANCED else (3, 3, 2)
-    passes = zip(sizes, steps, (0.53, 0.27, 0.0), strict=True)
-    return Schedule(
-        Grid(1, 2, 1), tuple(GroupPass(p, 32, s, leave=leave) for p, s, leave in passes)
-    )
+    """The schedule for an image. Stronger noise needs larger patches to tell what is alike."""
+    grid = next(grid for most, grid in GRIDS if atoms_per_patch < most)
+    light = LIGHT_NOISE * (COLOUR_GAIN if colour else 1)
+    change = 1 if atoms_per_patch < STRONG_NOISE else -1 if atoms_per_patch > light else 0
+    passes = tuple(_resized(settings, change) for settings in PASSES.get((quality, colour), ()))
+    # Colour differences are faint and smooth however sharp the brightness is.
+    coarse = Grid(1, max(grid.across, 3), 1) if colour or atoms_per_patch < light else None
+    if quality is Quality.BEST:
+        grid = Grid()
+    return Schedule(grid, passes, coarse=coarse)

@@ -8,6 +8,7 @@ import numpy as np
 from bksvd_cli.frames import Flags, Floats
 from bksvd_cli.model.coding import code_plane
 from bksvd_cli.model.groups import refine
+from bksvd_cli.model.scales import with_coarse_scale
 from bksvd_cli.model.uncertainty import error_variance
 from bksvd_cli.reports import Progress, no_progress, part_of
 from bksvd_cli.restore.adapt import Adapted
@@ -20,6 +21,24 @@ class Estimate(NamedTuple):
 
     planes: Floats
     variance: Floats | None = None
+
+
+def _sparse_estimate(
+    plane: Floats, adapted: Adapted, seen: Flags | None, origin: tuple[int, int], progress: Progress
+) -> Floats:
+    coder, schedule = adapted.coder, adapted.schedule
+    grid, coarse = replace(schedule.grid, origin=origin), schedule.coarse
+    estimate = code_plane(
+        plane, coder, grid, seen=seen, weighted=schedule.weighted, progress=progress
+    )
+    if coarse is None or min(plane.shape) < 2 * coder.size:
+        return estimate
+    return with_coarse_scale(
+        estimate,
+        plane if seen is None else np.where(seen, plane, estimate),
+        lambda half, half_origin: code_plane(half, coder, replace(coarse, origin=half_origin)),
+        origin,
+    )
 
 
 def restore_planes(
@@ -48,15 +67,12 @@ def restore_planes(
         planes = np.pad(planes, ((0, 0), *extra), mode="symmetric")
         seen = None if seen is None else np.pad(seen, extra, mode="symmetric")
 
-    grid = replace(schedule.grid, origin=origin)
-    coding_cost = CODING_COST / (grid.down * grid.across)
+    coding_cost = CODING_COST / (schedule.grid.down * schedule.grid.across)
     coded = coding_cost / (coding_cost + sum(settings.cost for settings in schedule.passes))
     pilot = np.empty_like(planes)
     for index, plane in enumerate(planes):
         plane_progress = part_of(progress, coded * index / channels, coded * (index + 1) / channels)
-        pilot[index] = code_plane(
-            plane, coder, grid, seen=seen, weighted=schedule.weighted, progress=plane_progress
-        )
+        pilot[index] = _sparse_estimate(plane, adapted, seen, origin, plane_progress)
     if seen is not None:
         planes = np.where(seen, planes, pilot)
     result = refine(
