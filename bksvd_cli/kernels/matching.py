@@ -69,28 +69,41 @@ def _limit_for(keys: Pointer, count: int, wanted: int) -> int:
     return high
 
 
-@kernel
-def match(guide: Floats, references: Indices, size: int, keys: Floats, groups: Indices) -> None:
-    """Fill each row of `groups` with the corners of the patches nearest to one reference.
+@step
+def score_window(guide: Floats, corner: int, size: int, keys: Floats) -> int:
+    """Fill `keys` with 1 + the distance to each patch around `corner`; return the first's corner.
 
-    Corners are flat indices into guide (height, width). keys (rows, columns) is scratch space in
-    the shape of the search window, which slides inward at the borders and must fit the image.
+    Corners are flat indices into guide (height, width). keys (rows, columns) has the shape of the
+    search window, which slides inward at the borders and must fit the image.
     """
     (height, width), (rows, columns) = guide.shape, keys.shape
-    pixels, scores, wanted = pointer(guide), pointer(keys), groups.shape[1]
+    pixels, scores = pointer(guide), pointer(keys)
+    row, column = corner // width, corner % width
+    top = max(min(row - rows // 2, height - size + 1 - rows), 0)
+    left = max(min(column - columns // 2, width - size + 1 - columns), 0)
+    window = top * width + left
+    _distances(pixels + corner, pixels + window, width, size, (rows, columns), scores)
+    scores[(row - top) * columns + column - left] = 0
+    return window
+
+
+@step
+def choose_nearest(keys: Floats, window: int, width: int, wanted: int, group: Pointer) -> None:
+    """Write the corners of the `wanted` lowest keys to `group`."""
+    (rows, columns), scores = keys.shape, pointer(keys)
+    limit, found = _limit_for(scores, rows * columns, wanted), 0
+    for at in range(0, rows * columns, WORD):
+        chosen = keys_below(load(scores, at, WORD), limit)
+        while chosen and found < wanted:
+            index = at + count_bits((chosen - 1) & ~chosen)
+            group[found] = window + index // columns * width + index % columns
+            chosen, found = chosen & (chosen - 1), found + 1
+
+
+@kernel
+def match(guide: Floats, references: Indices, size: int, keys: Floats, groups: Indices) -> None:
+    """Fill each row of `groups` with the corners of the patches nearest to one reference."""
+    wanted = groups.shape[1]
     for g in range(len(references)):
-        corner = references[g]
-        row, column = corner // width, corner % width
-        top = max(min(row - rows // 2, height - size + 1 - rows), 0)
-        left = max(min(column - columns // 2, width - size + 1 - columns), 0)
-        window = top * width + left
-        _distances(pixels + corner, pixels + window, width, size, (rows, columns), scores)
-        scores[(row - top) * columns + column - left] = 0
-        limit = _limit_for(scores, rows * columns, wanted)
-        group, found = pointer(groups) + g * wanted, 0
-        for at in range(0, rows * columns, WORD):
-            chosen = keys_below(load(scores, at, WORD), limit)
-            while chosen and found < wanted:
-                index = at + count_bits((chosen - 1) & ~chosen)
-                group[found] = window + index // columns * width + index % columns
-                chosen, found = chosen & (chosen - 1), found + 1
+        window = score_window(guide, references[g], size, keys)
+        choose_nearest(keys, window, guide.shape[1], wanted, pointer(groups) + g * wanted)

@@ -1,14 +1,17 @@
 """Which samples are to be filled, and tiles that follow them, so that work follows the damage."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bksvd_cli.errors import ImageError
-from bksvd_cli.frames import Box, Flags, Frame, Indices
-from bksvd_cli.model.holes.pyramid import block_sums
+from bksvd_cli.frames import Box, Flags, Frame, Indices, Series
+from bksvd_cli.model.pyramid import block_sums, depths
+from bksvd_cli.restore.arrays import Layout
 
 CELL_HALVINGS = 3
 CELL = 1 << CELL_HALVINGS  # Tiles are made of cells this many pixels a side.
@@ -68,6 +71,14 @@ class Damage:
     def crop(self, box: Box) -> "Damage":
         return Damage(self.wanted[box.slices], self.unseen[box.slices])
 
+    def planes(self, channels: slice) -> tuple[Flags, Flags]:
+        """Where those channels were seen, and are wanted, with the channels first."""
+        unseen, wanted = (
+            np.moveaxis(flags if flags.shape[2] == 1 else flags[..., channels], -1, 0)
+            for flags in (self.unseen, self.wanted)
+        )
+        return np.logical_not(unseen, order="C"), wanted
+
     def count(self) -> int:
         """How many pixels are wanted, in any channel."""
         return int(np.count_nonzero(_in_any_channel(self.wanted)))
@@ -76,8 +87,48 @@ class Damage:
         """Tiles whose inner boxes do not overlap, and hold all that is wanted."""
         wanted = _cells(_in_any_channel(self.wanted))
         seen = [_cells(~channel) for channel in np.moveaxis(self.unseen, -1, 0)]
-        depths = np.max([_distances(wanted, cells) for cells in seen], axis=0)
-        return _tiles_for(wanted * (LEAST_MARGIN + MARGIN_PER_DEPTH * depths), self.wanted.shape)
+        deepest = np.max([depths(cells, max(cells.shape), wanted) for cells in seen], axis=0)
+        return _tiles_for(wanted * (LEAST_MARGIN + MARGIN_PER_DEPTH * deepest), self.wanted.shape)
+
+
+class _DamagedFrames(Sequence[Frame]):
+    def __init__(self, frames: Sequence[Frame], masks: Sequence[Flags] | None, grow: int) -> None:
+        self._frames, self._masks, self._grow = frames, masks, grow
+        self._latest: dict[int, Frame] = {}
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __getitem__(self, index: Any) -> Any:
+        if index not in self._latest:
+            frame, mask = self._frames[index], None if self._masks is None else self._masks[index]
+            unseen = Damage.of(frame, mask, self._grow).unseen
+            self._latest = {index: Frame(frame.pixels, unseen)}
+        return self._latest[index]
+
+
+def with_damage(series: Series, masks: Sequence[Flags] | None, grow: int = 0) -> Series:
+    """The series, with all that must not be read marked as no data."""
+    return replace(series, frames=_DamagedFrames(series.frames, masks, grow))
+
+
+def masks_for(mask: ArrayLike, layout: Layout) -> list[Flags]:
+    """An array's mask as one for each frame. It is (height, width), or shaped like the array."""
+    flags, (*leading, height, width, channels) = np.asarray(mask), layout.shape
+    if flags.dtype.kind not in "buif":
+        raise ImageError(f"an array of {flags.dtype} is not a mask", "Pass True where to fill")
+    flags = flags.astype(bool, copy=False)
+    if flags.ndim == 2:
+        return [flags] * math.prod(leading)
+    if flags.ndim == len(layout.shape):
+        own = np.moveaxis(flags, -1 if layout.channel_axis is None else layout.channel_axis, -1)
+        if own.shape[:-1] == layout.shape[:-1] and own.shape[-1] in (1, channels):
+            own = own[..., : channels - (layout.alpha is not None)]
+            return list(own.reshape(-1, *own.shape[-3:]))
+    raise ImageError(
+        f"a mask of shape {flags.shape} does not fit the image",
+        f"Pass one of shape {(height, width)}, or one shaped like the image",
+    )
 
 
 def _merged(flags: Flags) -> Flags:
@@ -93,17 +144,6 @@ def _cells(flags: Flags) -> Flags:
     for _ in range(CELL_HALVINGS):
         flags = block_sums(flags)
     return flags
-
-
-def _distances(wanted: Flags, seen: Flags) -> Indices:
-    """From each wanted cell to the nearest seen one, a diagonal step counting as one."""
-    distances, reached = np.zeros(seen.shape, np.int32), seen.copy()
-    while (beyond := wanted & ~reached).any():
-        distances += beyond
-        for view in (reached, reached.T):
-            view[1:] |= view[:-1]
-            view[:-1] |= view[1:]
-    return distances
 
 
 def _grown(mask: Flags, pixels: int) -> Flags:

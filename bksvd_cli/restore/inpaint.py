@@ -1,34 +1,46 @@
-"""Inpainting: learn from the pixels that were seen, then fill the others, tile by tile."""
+"""Inpainting: learn from the pixels that were seen, fill the others, and denoise all if asked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Literal, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bksvd_cli.frames import Box, Flags, Floats, Frame, Restored, Samples, Series
-from bksvd_cli.model.holes.fill import fill_planes
+from bksvd_cli.frames import Box, Flags, Frame, Restored, Samples, Series
 from bksvd_cli.parallel import threads
-from bksvd_cli.reports import Progress, no_progress
-from bksvd_cli.restore.adapt import Adapted, adapt
+from bksvd_cli.reports import Progress, no_progress, part_of
+from bksvd_cli.restore import denoise as denoising
 from bksvd_cli.restore.arrays import as_series, choose
-from bksvd_cli.restore.damage import Damage
-from bksvd_cli.restore.tiles import result_type, sample_boxes
-from bksvd_cli.settings import InpaintSettings, Method, Quality
+from bksvd_cli.restore.damage import Damage, masks_for, with_damage
+from bksvd_cli.restore.estimate_noise import measure
+from bksvd_cli.restore.fillers import fit_fillers
+from bksvd_cli.restore.filling import Filler, fill_frame
+from bksvd_cli.restore.tiles import MARGIN
+from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Method, Quality
 
-MODEL_ERROR = 1 / 100  # Of the picture's range.
+FITTING_SHARE = 0.1  # Of the time.
+FILLING_SHARE = 0.5  # Of the time, with denoising.
 
 
 @dataclass(frozen=True)
 class Inpainter:
-    """The scale and the dictionary of one series."""
+    """The scales, dictionaries and noise of one series.
+
+    Attributes:
+        sigma: the noise of the seen pixels.
+    """
 
     settings: InpaintSettings
-    unit: float
-    adapted: Adapted
-    sigma: float = 0.0
+    fillers: tuple[Filler, ...]
+    sigma: float
+    denoiser: denoising.Denoiser | None = None
     warnings: tuple[str, ...] = ()
-    few_counts: bool = False
+
+    @property
+    def few_counts(self) -> bool:
+        """Rounding the result to integers would undo the denoising."""
+        return self.denoiser is not None and self.denoiser.noise.few_counts
 
     def restore(
         self,
@@ -39,24 +51,24 @@ class Inpainter:
         with_deviation: bool = False,
         progress: Progress = no_progress,
     ) -> Restored:
-        """Fill one of the series' frames. Pixels outside the mask come back as they were."""
+        """Fill one of the series' frames. Without denoising, other pixels come back as they were."""
+        height, width, _ = frame.pixels.shape
+        region = region or Box(0, 0, height, width)
         damage = Damage.of(frame, mask, self.settings.grow)
-        pixels = frame.pixels.astype(result_type(frame))
-        for inner, outer in damage.tiles():
-            part = damage.crop(outer)
-            seen, wanted = ~part.unseen.any(axis=2), part.wanted.any(axis=2)
-            planes = np.where(seen, np.moveaxis(frame.pixels[outer.slices], -1, 0) / self.unit, 0)
-            coder, grid = self.adapted.coder, self.adapted.schedule.grid
-            filled = fill_planes(planes.astype(np.float32), seen, wanted, coder, grid)
-            values = np.moveaxis(filled, 0, -1)[inner.within(outer).slices] * self.unit
-            np.copyto(pixels[inner.slices], values, where=damage.wanted[inner.slices])
-        box = region or Box(0, 0, *pixels.shape[:2])
-        deviation = np.zeros(pixels.shape, np.float32) + damage.wanted * np.float32(self.unit)
-        return Restored(
-            pixels[box.slices],
-            deviation[box.slices] if with_deviation else None,
-            damage.crop(box).count(),
-        )
+        outer = region if self.denoiser is None else region.grown(2 * MARGIN, height, width)
+        share = 1 if self.denoiser is None else FILLING_SHARE
+        filled = fill_frame(
+            frame, damage, self.fillers, outer, seed=self.settings.seed,
+            with_deviation=with_deviation, progress=part_of(progress, 0, share),
+        )  # fmt: skip
+        if self.denoiser is None:
+            return filled
+        damage, inside = damage.crop(outer), region.within(outer)
+        clean = self.denoiser.restore(
+            Frame(filled.pixels, damage.unseen & ~damage.wanted), region=inside,
+            with_deviation=with_deviation, progress=part_of(progress, share, 1),
+        )  # fmt: skip
+        return replace(clean, filled=damage.crop(inside).count())
 
 
 def fit(
@@ -64,39 +76,124 @@ def fit(
     masks: Sequence[Flags] | None,
     settings: InpaintSettings,
     *,
-    dictionary: Floats | None = None,
+    dictionary: ArrayLike | None = None,
     progress: Progress = no_progress,
 ) -> Inpainter:
-    """Learn the dictionary of a series from its seen pixels."""
-    samples = []
-    for number, frame, box in sample_boxes(series, settings.seed):
-        damage = Damage.of(frame, None if masks is None else masks[number], settings.grow)
-        seen = ~damage.crop(box).unseen.any(axis=2)
-        samples.append((np.where(seen, frame.pixels[box.slices][..., 0], 0), seen))
-    unit = MODEL_ERROR * max(float(np.ptp(plane)) for plane, _ in samples) or 1.0
-    scaled = [((plane / unit).astype(np.float32), seen) for plane, seen in samples]
-    adapted = adapt(scaled, settings, colour=False, dictionary=dictionary, progress=progress)
-    return Inpainter(settings, unit, adapted)
+    """Measure the noise of a series and learn its dictionaries, from the pixels that were seen.
+
+    Args:
+        masks: one for each frame; None to fill what is NaN or declared as no data.
+    """
+    seen, denoiser = with_damage(series, masks, settings.grow), None
+    if settings.denoise:
+        shared = {k: v for k, v in asdict(settings).items() if k not in ("denoise", "grow")}
+        denoiser = denoising.fit(
+            seen, DenoiseSettings(**shared), dictionary=dictionary,
+            progress=part_of(progress, 0, FILLING_SHARE),
+        )  # fmt: skip
+        progress, sigmas = part_of(progress, FILLING_SHARE, 1), denoiser.noise.channel_sigmas
+    elif settings.sigma is None:
+        sigmas = measure(seen).channel_sigmas
+    else:
+        sigmas = (settings.sigma,) * series.frames[0].pixels.shape[2]
+    fillers, warnings = fit_fillers(seen, np.array(sigmas), settings, dictionary, progress)
+    warnings = tuple(dict.fromkeys([*warnings, *(denoiser.warnings if denoiser else ())]))
+    sigma = float(np.sqrt(np.mean(np.square(sigmas))))
+    return Inpainter(settings, fillers, sigma, denoiser, warnings)
 
 
+class Options(TypedDict, total=False):
+    """The keywords of `inpaint`, for its overloads."""
+
+    denoise: bool
+    grow: int
+    sigma: float | None
+    quality: str | None
+    method: str
+    dictionary: ArrayLike | None
+    iterations: int | None
+    max_atoms: int | None
+    update_coefficients: bool
+    channel_axis: int | None
+    seed: int
+    jobs: int | None
+    progress: Progress
+
+
+@overload
 def inpaint(
     image: ArrayLike,
     mask: ArrayLike | None = None,
     *,
+    return_std: Literal[False] = False,
+    **options: Unpack[Options],
+) -> Samples: ...
+@overload
+def inpaint(
+    image: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    return_std: Literal[True],
+    **options: Unpack[Options],
+) -> tuple[Samples, Samples]: ...
+def inpaint(
+    image: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    denoise: bool = False,
+    grow: int = 0,
+    sigma: float | None = None,
     quality: str | None = None,
     method: str = "tuned",
-    dictionary: Floats | None = None,
+    dictionary: ArrayLike | None = None,
     iterations: int | None = None,
+    max_atoms: int | None = None,
+    update_coefficients: bool = False,
+    channel_axis: int | None = None,
+    return_std: bool = False,
+    seed: int = 0,
     jobs: int | None = None,
-) -> Samples:
-    """Fill the pixels where `mask` is true, and return floats in the image's own units."""
+    progress: Progress = no_progress,
+) -> Samples | tuple[Samples, Samples]:
+    """Fill the masked pixels of an image, and return floats in its own units.
+
+    The options are those of `bksvd inpaint`. What the masked pixels hold has no effect.
+
+    Args:
+        image: (height, width), or (height, width, channels) with up to four channels.
+        mask: true, or not 0, where to fill; (height, width), or shaped like the image. If None,
+            what is NaN, infinite, or masked in a masked array is filled.
+        denoise: restore the other pixels too. Otherwise they come back as they were.
+        grow: widen the mask by this many pixels.
+        sigma: the deviation of the seen pixels' noise; measured if None.
+        quality: "fast", "balanced" (the default) or "best".
+        channel_axis: needed for any other shape; the axes before the last two others are frames.
+        return_std: also return each sample's standard deviation, which is 0 where it was kept.
+    """
     settings = InpaintSettings(
+        denoise=denoise,
+        grow=grow,
+        sigma=sigma,
         quality=None if quality is None else choose(Quality, quality),
         method=choose(Method, method),
         iterations=iterations,
+        max_atoms=max_atoms,
+        update_coefficients=update_coefficients,
+        seed=seed,
     )
-    series, layout = as_series(image)
-    flags = None if mask is None else np.asarray(mask, bool)
+    series, layout = as_series(image, channel_axis)
+    masks = None if mask is None else masks_for(mask, layout)
     with threads(jobs):
-        inpainter = fit(series, None if flags is None else [flags], settings, dictionary=dictionary)
-        return layout.rebuild([inpainter.restore(series.frames[0], flags).pixels])
+        fitting = part_of(progress, 0, FITTING_SHARE)
+        inpainter = fit(series, masks, settings, dictionary=dictionary, progress=fitting)
+        stops = np.linspace(FITTING_SHARE, 1, len(series.frames) + 1)
+        results = [
+            inpainter.restore(
+                frame, None if masks is None else masks[index], with_deviation=return_std,
+                progress=part_of(progress, stops[index], stops[index + 1]),
+            )
+            for index, frame in enumerate(series.frames)
+        ]  # fmt: skip
+    repaired = layout.rebuild([result.pixels for result in results])
+    deviations = [result.deviation for result in results if result.deviation is not None]
+    return (repaired, layout.rebuild(deviations, alpha=False)) if return_std else repaired

@@ -5,7 +5,8 @@ scikit-image's pyramids would blur the unseen pixels into the others.
 
 import numpy as np
 
-from bksvd_cli.frames import Flags, Floats, Samples
+from bksvd_cli.frames import Flags, Floats, Indices, Samples
+from bksvd_cli.model.patches import patch_means
 
 
 def block_sums(planes: Samples) -> Samples:
@@ -39,3 +40,28 @@ def smooth_fill(planes: Floats, seen: Flags) -> Floats:
     if seen.all():
         return planes
     return np.where(seen, planes, double(smooth_fill(*halve(planes, seen)), seen.shape))
+
+
+def box_means(plane: Floats | Flags, width: int) -> Floats:
+    """The mean around each pixel of (height, width), over an odd `width` of up to 15."""
+    height, length = plane.shape
+    return patch_means(np.pad(plane, width // 2, mode="symmetric"), width)[:height, :length]
+
+
+def widen(flags: Flags) -> None:
+    """Add the eight neighbours of each flag, in place."""
+    for view in (flags, flags.T):
+        view[1:] |= view[:-1]
+        view[:-1] |= view[1:]
+
+
+def depths(seen: Flags, most: int, wanted: Flags | None = None) -> Indices:
+    """Steps from each (wanted) pixel to a seen one, up to `most`; a diagonal counts as one."""
+    steps, reached = np.zeros(seen.shape, np.int32), seen.copy()
+    for _ in range(most):
+        beyond = ~reached if wanted is None else wanted & ~reached
+        if not beyond.any():
+            break
+        steps += beyond
+        widen(reached)
+    return steps

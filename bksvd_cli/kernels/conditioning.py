@@ -1,0 +1,196 @@
+"""Each patch's unseen pixels, given its seen ones. `model/holes/conditioning.py` has the equations.
+
+A patch of 8x8 is one vector. Observations are taken one at a time, which builds the Cholesky factor
+of their covariance, so that no matrix is permuted or inverted, and the variances come for nothing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bksvd_cli.frames import Floats, Indices
+from bksvd_cli.kernels.compiler import kernel, step
+from bksvd_cli.kernels.lanes import (
+    LANES,
+    Pointer,
+    larger,
+    load,
+    pointer,
+    splat,
+    store,
+    tagged,
+    total,
+)
+from bksvd_cli.kernels.matching import choose_nearest, score_window
+from bksvd_cli.kernels.matrices import ONE, ZERO, multiply
+from bksvd_cli.kernels.overlap import cut_patch
+
+SIZE = 8
+PIXELS = SIZE * SIZE
+PER_PIXEL = np.float32(1 / PIXELS)
+BRIGHTNESS_IGNORED = np.float32(
+    0.99 * PIXELS
+)  # In matching; the rest outweighs the keys' rounding.
+BRIGHTNESS_VARIANCE = np.float32(4)  # Of a patch's mean, in variances of its pixels: all but free.
+ROUNDING_FLOOR = np.float32(5e-5)  # Of a pixel's variance: float32 cannot factor below that.
+SUMS = 3  # For each channel: the estimates, their squares and their variances.
+
+
+class Scene(NamedTuple):
+    """Planes of (height, width)."""
+
+    values: Floats  # (channels, height, width): what was seen, and the estimate so far elsewhere.
+    guide: Floats  # The mean of the channels.
+    doubts: Floats  # Each pixel's noise, in variances of its patch; negative if it is not observed.
+    means: Floats  # Of the guide's patch with that corner.
+    penalties: Floats  # A factor of 1 or more on the distance to the patch with that corner.
+
+
+class Prior(NamedTuple):
+    """What is added to a group's covariance. The numbers are float32."""
+
+    smooth: Floats  # (PIXELS, PIXELS), to be scaled by how far the group lies from its reference.
+    white: np.float32
+    nugget: np.float32
+    alike: np.float32  # Patches nearer than this are weighted alike.
+
+
+class Scratch(NamedTuple):
+    keys: Floats  # Shaped like the search window.
+    group: Indices  # (members,)
+    rows: Floats  # (members + 1, PIXELS)
+    covariance: Floats  # (PIXELS, PIXELS)
+    factor: Floats  # (PIXELS, PIXELS)
+    surprises: Floats  # (channels,)
+
+
+@step
+def _find_group(scene: Scene, corner: int, scratch: Scratch) -> None:
+    """The patches most like the reference, whatever their brightness; itself is left out."""
+    (rows, columns), width = scratch.keys.shape, scene.guide.shape[1]
+    keys, means = pointer(scratch.keys), pointer(scene.means)
+    window = score_window(scene.guide, corner, SIZE, scratch.keys)
+    for row in range(rows):
+        for column in range(0, columns, LANES):
+            at, there = row * columns + column, window + row * width + column
+            gap = load(means, there, LANES) - means[corner]
+            distance = larger(load(keys, at, LANES) - gap * gap * BRIGHTNESS_IGNORED, 1)
+            store(keys, at, tagged(distance * load(pointer(scene.penalties), there, LANES), at))
+    keys[(corner - window) // width * columns + (corner - window) % width] = np.inf
+    choose_nearest(scratch.keys, window, width, len(scratch.group), pointer(scratch.group))
+
+
+@step
+def _covariance(scene: Scene, corner: int, prior: Prior, scratch: Scratch) -> tuple[float, float]:
+    """Fill `scratch.covariance`. Return a pixel's variance, and the white part of that."""
+    members, width = len(scratch.group), scene.guide.shape[1]
+    guide, means, group = pointer(scene.guide), pointer(scene.means), pointer(scratch.group)
+    rows, covariance = pointer(scratch.rows), pointer(scratch.covariance)
+    cut_patch(guide + corner, width, SIZE, rows)
+    reference = load(rows, 0, PIXELS) - means[corner]
+    for member in range(members):
+        cut_patch(guide + group[member], width, SIZE, rows + member * PIXELS)
+    weights = distances = ZERO
+    for member in range(members):
+        patch = load(rows, member * PIXELS, PIXELS) - means[group[member]]
+        gaps = patch - reference
+        distance = total(gaps * gaps) * PER_PIXEL
+        root = np.sqrt((distance + prior.alike) * pointer(scene.penalties)[group[member]])
+        scale = ONE / (root * np.sqrt(root))
+        store(rows, member * PIXELS, patch * scale)
+        weights, distances = weights + scale * scale, distances + scale * scale * distance
+    multiply(rows, 1, PIXELS, rows, (PIXELS, members, PIXELS), False, covariance)
+
+    per_weight, trace = ONE / weights, ZERO
+    for pixel in range(PIXELS):
+        trace += covariance[pixel * PIXELS + pixel]
+    distance = distances * per_weight
+    variance = trace * per_weight * PER_PIXEL + prior.nugget
+    white = prior.nugget + prior.white * distance + ROUNDING_FLOOR * (variance + distance)
+    for pixel in range(PIXELS):
+        row = load(covariance, pixel * PIXELS, PIXELS) * per_weight
+        row += load(pointer(prior.smooth), pixel * PIXELS, PIXELS) * distance
+        store(covariance, pixel * PIXELS, row + BRIGHTNESS_VARIANCE * variance)
+    return variance, white
+
+
+@step
+def _observe(
+    scene: Scene, corner: int, variance: float, white: float, scratch: Scratch, out: Pointer
+) -> None:
+    channels, height, width = scene.values.shape
+    values, doubts = pointer(scene.values) + corner, pointer(scene.doubts) + corner
+    covariance, factor = pointer(scratch.covariance), pointer(scratch.factor)
+    surprises, variances = pointer(scratch.surprises), out + channels * PIXELS
+    for channel in range(channels):
+        cut_patch(values + channel * height * width, width, SIZE, factor)
+        mean = total(load(factor, 0, PIXELS)) * PER_PIXEL
+        store(out, channel * PIXELS, splat(mean, PIXELS))
+        surprises[channel] = ONE
+    for pixel in range(PIXELS):
+        variances[pixel] = covariance[pixel * PIXELS + pixel] + white
+    count, exact = 0, ONE
+    for pixel in range(PIXELS):
+        at = pixel // SIZE * width + pixel % SIZE
+        if doubts[at] < 0:
+            continue
+        column = load(covariance, pixel * PIXELS, PIXELS)
+        for earlier in range(0, count * PIXELS, PIXELS):
+            column -= load(factor, earlier, PIXELS) * factor[earlier + pixel]
+        scale = ONE / np.sqrt(max(variances[pixel], white) + doubts[at] * variance)
+        column *= scale
+        store(factor, count * PIXELS, column)
+        store(variances, 0, larger(load(variances, 0, PIXELS) - column * column, white))
+        for channel in range(channels):
+            estimate = out + channel * PIXELS
+            surprise = (values[channel * height * width + at] - estimate[pixel]) * scale
+            store(estimate, 0, load(estimate, 0, PIXELS) + column * surprise)
+            surprises[channel] += surprise * surprise
+        count, exact = count + 1, exact + np.float32(doubts[at] == 0)
+    for channel in range(channels):
+        variances[PIXELS + channel] = surprises[channel] / exact
+
+
+@kernel
+def condition(
+    scene: Scene, references: Indices, prior: Prior, scratch: Scratch, posteriors: Floats
+) -> None:
+    """Fill posteriors (n_references, channels + 2, PIXELS) for the patches with those corners.
+
+    Each has a row of estimates for each channel, then the variances, then for each channel the
+    factor by which its seen pixels strayed more than their variances said.
+    """
+    for g in range(len(references)):
+        corner, out = references[g], pointer(posteriors) + g * posteriors.shape[1] * PIXELS
+        _find_group(scene, corner, scratch)
+        variance, white = _covariance(scene, corner, prior, scratch)
+        _observe(scene, corner, variance, white, scratch, out)
+
+
+@kernel
+def add_posteriors(
+    posteriors: Floats, references: Indices, values: Floats, slots: Indices, sums: Floats
+) -> None:
+    """Add each estimate's change from `values` to its pixel's row of sums, by its precision.
+
+    slots (height, width) names that row, or is negative. sums (n_slots, 2 + SUMS * channels) starts
+    with the weight and the count of patches.
+    """
+    channels, height, width = values.shape
+    for g in range(len(references)):
+        estimates = pointer(posteriors) + g * posteriors.shape[1] * PIXELS
+        variances = estimates + channels * PIXELS
+        for pixel in range(PIXELS):
+            at = references[g] + pixel // SIZE * width + pixel % SIZE
+            slot = pointer(slots)[at]
+            if slot < 0:
+                continue
+            row, weight = pointer(sums) + slot * sums.shape[1], ONE / variances[pixel]
+            row[0] += weight
+            row[1] += ONE
+            for channel in range(channels):
+                old = pointer(values)[channel * height * width + at]
+                change = estimates[channel * PIXELS + pixel] - old
+                row[2 + channel] += weight * change
+                row[2 + channels + channel] += weight * change * change
+                row[2 + 2 * channels + channel] += variances[PIXELS + channel]
