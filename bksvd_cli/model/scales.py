@@ -13,6 +13,7 @@ from bksvd_cli.model.patches import spread, taper_of
 
 COARSE_BLUR = 2.0  # Pixels. Finer detail is better estimated at full size.
 COARSE_SHARE = 0.8  # The two scales' errors are partly independent, so a blend beats either.
+CELL = 8
 MOST_TAPS = 15  # An odd number that fits one vector.
 
 
@@ -23,6 +24,16 @@ def blur(plane: Floats, deviation: float) -> Floats:
     taper /= taper.sum()
     padded = aligned_copy(np.pad(plane, taps // 2, mode="symmetric"))
     return spread(padded, taps, taper)[taps - 1 :, taps - 1 :]
+
+
+def wide_blur(plane: Floats, deviation: float) -> Floats:
+    """Nearly a Gaussian blur, for deviations from CELL to 3 CELL, worked out on cells' means."""
+    height, width = plane.shape
+    whole = np.pad(plane, ((0, -height % CELL), (0, -width % CELL)), mode="symmetric")
+    strips = whole.reshape(-1, CELL, whole.shape[1]).mean(axis=1)
+    cells = blur(strips.reshape(len(strips), -1, CELL).mean(axis=2), deviation / CELL)
+    rows = blur(cells.repeat(CELL // 2, axis=1).repeat(CELL // 2, axis=0), CELL / 4)
+    return rows.repeat(2, axis=1).repeat(2, axis=0)[:height, :width]
 
 
 def _halved(plane: Floats) -> Floats:

@@ -79,5 +79,7 @@ def restore_planes(
         pilot, planes, schedule.passes, origin=origin, progress=part_of(progress, coded, 1)
     )
     inside = np.s_[:, :height, :width]
-    variance = error_variance(planes, pilot, result, schedule)[inside] if with_variance else None
-    return Estimate(result[inside], variance)
+    if not with_variance:
+        return Estimate(result[inside])
+    variance = error_variance(planes, result, coder, grouped=bool(schedule.passes))
+    return Estimate(result[inside], variance[inside])

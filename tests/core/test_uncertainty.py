@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from skimage import data
+
+from bksvd_cli import denoise
+
+
+@pytest.mark.parametrize("quality", ["fast", "balanced", "best"])
+@pytest.mark.parametrize("clean", [data.camera()[:256, 128:384], data.coffee()[60:252, 200:392]])
+def test_the_deviation_is_calibrated_and_changes_no_pixel(clean, quality):
+    noisy = np.random.default_rng(0).normal(100.0 * clean, 2500)
+    result, deviation = denoise(noisy, sigma=2500, quality=quality, return_std=True)
+    assert_array_equal(result, denoise(noisy, sigma=2500, quality=quality))
+    errors, deviation = (result - 100.0 * clean).ravel(), deviation.ravel()
+    assert 0.85 < np.mean(np.abs(errors) < 1.645 * deviation) < 0.96
+    sure, *_, unsure = np.array_split(errors[np.argsort(deviation)], 5)
+    assert unsure.std() > 2.5 * sure.std()
+
+
+def test_far_above_the_noise_nothing_is_removed_and_the_deviation_says_so():
+    rng = np.random.default_rng(0)
+    _, deviation = denoise(rng.normal(1e4 * rng.random((64, 64)), 1), sigma=1, return_std=True)
+    assert 0.7 < np.median(deviation) < 1.25
+
+
+def test_a_tiny_image_has_a_deviation():
+    _, deviation = denoise(np.arange(6).reshape(2, 3), sigma=1, return_std=True)
+    assert deviation.shape == (2, 3)
+    assert (deviation > 0).all()
