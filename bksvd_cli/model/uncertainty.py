@@ -29,7 +29,7 @@ QUIET_FREEDOM = 0.25  # Patches that use fewer degrees of freedom remove the noi
 
 
 def _posterior(observed: Floats, result: Floats, coder: Coder) -> Floats:
-    """Two planes: the patches' mean degrees of freedom, and their squared distance from `result`."""
+    """The patches' mean degrees of freedom, and their mean squared distance from `result`."""
     size, width, taper = coder.size, observed.shape[1], taper_of(coder.size)
     observed, result = aligned_copy(observed), aligned_copy(result)
 

@@ -28,7 +28,7 @@ def contestants():
 
 
 def compete(entrants, pictures, sigma):
-    """Each entrant's mean PSNR, and its seconds for 512x512 pixels. They take turns on a picture."""
+    """Each entrant's mean PSNR and seconds for 512x512 pixels, taking turns on each picture."""
     scores, seconds = np.zeros((2, len(entrants)))
     for seed, clean in enumerate(pictures):
         noisy = with_noise(clean, sigma, seed)

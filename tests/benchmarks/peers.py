@@ -1,4 +1,4 @@
-"""Other denoisers, as functions of (noisy, sigma) on 0..255 floats, with their best known settings."""
+"""Other denoisers, as functions of (noisy, sigma) on floats from 0 to 255."""
 
 from functools import partial
 from importlib.util import find_spec
@@ -32,7 +32,7 @@ def skimage_variation(noisy, sigma):
 
 
 def bm3dcpu(noisy, sigma, step, reach):
-    """VapourSynth's two-stage filter, which gives one frame one thread; colour as opponent planes."""
+    """VapourSynth's two stages, on opponent planes. It gives a frame one thread."""
     import vapoursynth
 
     core, colour = vapoursynth.core, noisy.ndim == 3
