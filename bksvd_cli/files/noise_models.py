@@ -89,10 +89,10 @@ def _curve(fields: dict[str, Any], *, may_vanish: bool) -> Curve:
 
 def _channel(fields: dict[str, Any]) -> Channel:
     numbers = {n: _number(fields[n]) for n in ("sigma", "darkest", "mean", "brightest", "clipped")}
-    limits = {n: None if fields[n] is None else _number(fields[n]) for n in ("black", "white")}
+    black, white = (None if fields[n] is None else _number(fields[n]) for n in ("black", "white"))
     _require(numbers["sigma"] >= 0, "a sigma is negative")
     curve = _curve(fields["curve"], may_vanish=not numbers["sigma"])
-    return Channel(curve, **numbers, **limits)
+    return Channel(curve, black=black, white=white, **numbers)
 
 
 def _grain(fields: dict[str, Any]) -> Grain:

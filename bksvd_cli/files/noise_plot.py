@@ -58,11 +58,8 @@ def draw_noise(models: Sequence[NoiseModel]) -> Samples:
         canvas.top = row * ROW_HEIGHT
         series = f"Series {row + 1} of {len(models)}: " if len(models) > 1 else ""
         canvas.text(PANELS[0].left, 22, series + model.describe()[0], "lm")
-        tones, spectra, first = [], [], 0
-        for bundle in model.bundles:
-            tones += _by_brightness(bundle, first)
-            spectra += _by_frequency(bundle, first)
-            first += len(bundle.channels)
+        tones = [line for b, span in model.spans() for line in _by_brightness(b, span.start)]
+        spectra = [line for b, span in model.spans() for line in _by_frequency(b, span.start)]
         _panel(canvas, PANELS[0], tones, "Sigma by brightness", "Brightness, in the file's units")
         _panel(canvas, PANELS[1], spectra, "Spectrum (1 is white noise)", "Cycles a pixel")
     return np.asarray(canvas.image.reduce(OVERSAMPLING))

@@ -1,6 +1,5 @@
 """Denoising: measure the noise, make it white with variance 1, restore, and change back."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, TypedDict, Unpack, overload
 
@@ -8,32 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bksvd_cli.errors import ImageError, UsageError
-from bksvd_cli.frames import Box, Flags, Floats, Frame, Restored, Samples, Series
-from bksvd_cli.model.noise.curve import Curve
+from bksvd_cli.frames import Box, Flags, Frame, Restored, Samples, Series
 from bksvd_cli.model.noise.estimate import channels_of
-from bksvd_cli.model.noise.hot import REACH, find_hot
-from bksvd_cli.model.noise.observation import Observation
-from bksvd_cli.model.noise.record import Bundle, NoiseModel
-from bksvd_cli.model.noise.scales import double, fill_unseen, halve, smoothed
+from bksvd_cli.model.noise.hot import hot_pixels
+from bksvd_cli.model.noise.observation import Observation, finite_values
+from bksvd_cli.model.noise.record import NoiseModel
 from bksvd_cli.parallel import threads
 from bksvd_cli.reports import Progress, no_progress, part_of
 from bksvd_cli.restore.adapt import Adapted, adapt
-from bksvd_cli.restore.arrays import COLOUR_CHANNELS, as_series, choose
-from bksvd_cli.restore.estimate_noise import measure
-from bksvd_cli.restore.planes import Estimate, restore_planes
-from bksvd_cli.restore.tiles import (
-    MARGIN,
-    TILE_SIDE,
-    restore_in_tiles,
-    result_type,
-    sample_boxes,
-    tiles_of,
-)
+from bksvd_cli.restore.arrays import as_series, choose
+from bksvd_cli.restore.blotches import restore_two_scales
+from bksvd_cli.restore.estimate_noise import noise_to_remove
+from bksvd_cli.restore.planes import restore_planes
+from bksvd_cli.restore.tiles import MARGIN, restore_in_tiles, result_type, sample_boxes
 from bksvd_cli.settings import DenoiseSettings, Method, NoiseKind, Quality
 
-COARSE_SHARE = 0.2  # Of the time: the half-size pass has a quarter of the pixels.
-COARSE_WIDTH = 3  # Smoothing that keeps the half-size pass to the frequencies that it does better.
-CONFIRMED = 1.25  # A given sigma this near the measured one is the noise that was clipped.
 FITTING_SHARE = 0.1  # Of the time.
 
 
@@ -68,10 +56,11 @@ class Denoiser:
         """Denoise one of the series' frames. Unseen pixels come back as they were."""
         height, width, _ = frame.pixels.shape
         region = region or Box(0, 0, height, width)
+        # Smoothing, whitening and the half-size pass all reach further than a patch.
         margin = MARGIN if self.levels.kind is NoiseKind.WHITE else 2 * MARGIN
         hot = None
         if self.settings.hot_pixels and self.settings.strength:
-            hot = _hot_pixels(frame, self.levels, region.grown(margin, height, width))
+            hot = hot_pixels(frame, self.levels, region.grown(margin, height, width))
 
         def restore_tile(tile: Frame, box: Box, progress: Progress) -> Restored:
             its_hot = None if hot is None else hot[box.slices]
@@ -89,16 +78,15 @@ class Denoiser:
     ) -> Restored:
         pixels, count = tile.pixels.astype(result_type(tile)), len(self.adapted)
         deviation = np.zeros(pixels.shape, np.float32) if with_deviation else None
-        for index, (bundle, span) in enumerate(_spans(self.levels)):
-            part = channels_of(tile, span.start, span.stop)
-            its_hot = None if hot is None or not hot[..., span].any() else hot[..., span]
-            values, seen = _values(part, bundle, its_hot)
+        for index, (bundle, span) in enumerate(self.levels.spans()):
+            part = channels_of(tile, span)
+            values, seen = finite_values(part, bundle, None if hot is None else hot[..., span])
             adapted = self.adapted[index]
             if adapted is not None:
                 observation = Observation(
                     values, bundle, strength=self.settings.strength, chroma=self.settings.chroma
                 )
-                restorer = _restore_two_scales if bundle.is_correlated else restore_planes
+                restorer = restore_two_scales if bundle.is_correlated else restore_planes
                 estimate, variance = restorer(
                     observation.planes, adapted, seen=seen, origin=(box.top, box.left),
                     with_variance=with_deviation,
@@ -120,90 +108,6 @@ class Denoiser:
         return Restored(pixels, deviation)
 
 
-def _spans(model: NoiseModel) -> Iterator[tuple[Bundle, slice]]:
-    """Each bundle, with its channels."""
-    start = 0
-    for bundle in model.bundles:
-        yield bundle, slice(start, start + len(bundle.channels))
-        start += len(bundle.channels)
-
-
-def _values(part: Frame, bundle: Bundle, hot: Flags | None = None) -> tuple[Samples, Flags | None]:
-    """A bundle's channels as finite floats (channels, height, width), and where any was seen."""
-    values = np.moveaxis(part.pixels, -1, 0).astype(result_type(part), order="C")
-    lost = part.unseen()
-    if hot is not None:
-        lost = hot if lost is None else lost | hot
-    if lost is None:
-        return values, None
-    for index, channel in enumerate(bundle.channels):
-        values[index] = fill_unseen(values[index], ~lost[..., index], channel.mean)
-    return values, ~lost.all(axis=2)
-
-
-def _hot_pixels(frame: Frame, model: NoiseModel, region: Box) -> Flags:
-    """Shaped like the frame, and searched in the region."""
-    hot = np.zeros(frame.pixels.shape, bool)
-    for tile in tiles_of(region, TILE_SIDE):
-        outer = tile.grown(REACH, *hot.shape[:2])
-        for index, channel in enumerate(model.channels):
-            part = channels_of(frame.crop(outer), index, index + 1)
-            (plane,), seen = _values(part, Bundle.white((channel,)))
-            found = find_hot(plane, channel) & (True if seen is None else seen)
-            hot[(*tile.slices, index)] = found[tile.within(outer).slices]
-    return hot
-
-
-def _restore_two_scales(
-    planes: Floats,
-    adapted: Adapted,
-    *,
-    seen: Flags | None,
-    origin: tuple[int, int],
-    with_variance: bool,
-    progress: Progress,
-) -> Estimate:
-    """Like `restore_planes`, with the lowest frequencies from a pass at half the size.
-
-    Correlated noise has blotches wider than a patch. Sums of 2x2 pixels, halved, keep noise white.
-    """
-    fine, variance = restore_planes(
-        planes, adapted, seen=seen, origin=origin, with_variance=with_variance,
-        progress=part_of(progress, 0, 1 - COARSE_SHARE),
-    )  # fmt: skip
-    top, left = origin[0] % 2, origin[1] % 2  # So that every tile pairs the same pixels.
-    noisy, restored = (
-        halve(np.pad(part, ((0, 0), (top, 0), (left, 0)), mode="edge")) / 2
-        for part in (planes if seen is None else np.where(seen, planes, fine), fine)
-    )
-    coarse, _ = restore_planes(
-        noisy, adapted, origin=(origin[0] // 2, origin[1] // 2),
-        progress=part_of(progress, 1 - COARSE_SHARE, 1),
-    )  # fmt: skip
-    change = double(coarse - restored, (fine.shape[1] + top, fine.shape[2] + left))[:, top:, left:]
-    return Estimate(fine + smoothed(change / 2, COARSE_WIDTH), variance)
-
-
-def _noise_of(series: Series, settings: DenoiseSettings) -> NoiseModel:
-    """Measured, then brought to the level given, if one is."""
-    sigma = settings.sigma
-    white = settings.method is not Method.TUNED or sigma is not None
-    kind = NoiseKind.WHITE if white and settings.noise is NoiseKind.AUTO else settings.noise
-    model = measure(series, kind=kind)
-    if sigma is None:
-        return model
-    if kind is not NoiseKind.WHITE and model.sigma and sigma:
-        return model.scaled([sigma / model.sigma] * len(model.bundles))
-    channels = []
-    for channel in model.channels:
-        if not sigma / CONFIRMED < channel.sigma < sigma * CONFIRMED:
-            channel = replace(channel, black=None, white=None)
-        channels.append(replace(channel, curve=Curve.even(sigma**2, channel.mean), sigma=sigma))
-    together = COLOUR_CHANNELS if series.colour else 1
-    groups = [channels[:together], *([channel] for channel in channels[together:])]
-    return NoiseModel(tuple(Bundle.white(tuple(group)) for group in groups))
-
-
 def fit(
     series: Series,
     settings: DenoiseSettings,
@@ -213,7 +117,7 @@ def fit(
     progress: Progress = no_progress,
 ) -> Denoiser:
     """Measure the noise of a series, unless its model is given, and learn its dictionaries."""
-    model = noise_model or _noise_of(series, settings)
+    model = noise_model or noise_to_remove(series, settings)
     # Copied, so that a stack's decoded frames are not kept alive by views.
     samples = [
         Frame(part.pixels.copy(), part.unseen())
@@ -228,11 +132,11 @@ def fit(
     # Eq. 53 would learn the strength away, so the paper's methods learn without it.
     strength = settings.strength if settings.method is Method.TUNED else 1.0
     adapted: list[Adapted | None] = [None] * len(model.bundles)
-    for index, (bundle, span) in enumerate(_spans(model)):
+    for index, (bundle, span) in enumerate(model.spans()):
         if bundle.is_noisy and settings.strength:
-            parts = (_values(channels_of(s, span.start, span.stop), bundle) for s in samples)
+            parts = (finite_values(channels_of(s, span), bundle) for s in samples)
             adapted[index] = adapt(
-                [(Observation(v, bundle, strength=strength).planes[0], seen) for v, seen in parts],
+                [(Observation(v, bundle, strength=strength).plane(0), seen) for v, seen in parts],
                 settings, colour=len(bundle.channels) > 1, dictionary=dictionary,
                 progress=part_of(progress, index / len(adapted), (index + 1) / len(adapted)),
             )  # fmt: skip
@@ -295,7 +199,7 @@ def denoise(
 ) -> Samples | tuple[Samples, Samples]:
     """Remove the noise from an image, and return floats in its own units.
 
-    The options are those of `bksvd denoise`. NaN, infinite and masked pixels come back as they were.
+    The options are those of `bksvd denoise`. NaN, infinite and masked pixels are left as they are.
 
     Args:
         image: (height, width), or (height, width, channels) with up to four channels.

@@ -1,19 +1,23 @@
 """Measuring the noise of a series."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 from numpy.typing import ArrayLike
 
 from bksvd_cli.errors import UsageError
 from bksvd_cli.frames import Series
+from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.estimate import Sample, channels_of, estimate_bundles
-from bksvd_cli.model.noise.record import NoiseModel
+from bksvd_cli.model.noise.record import Bundle, NoiseModel
 from bksvd_cli.parallel import threads
 from bksvd_cli.reports import Progress, no_progress
 from bksvd_cli.restore.arrays import COLOUR_CHANNELS, as_series, choose
 from bksvd_cli.settings import DenoiseSettings, Method, NoiseKind
 
 MOST_FRAMES = 4  # Each one sampled has to be decoded.
+GLANCE = 0.1  # With sigma given, this share of the sample is enough to find the clipping.
+CONFIRMED = 1.25  # A given sigma this near the measured one is the noise that was clipped.
 
 
 def measure(
@@ -36,15 +40,45 @@ def measure(
 
         settings = DenoiseSettings(method=method, noise=kind, seed=seed)
         return fit(series, settings, progress=progress).noise
+    return _measured(series, kind, 1, progress)
+
+
+def noise_to_remove(series: Series, settings: DenoiseSettings) -> NoiseModel:
+    """The model that the settings ask for: measured, then brought to any sigma that they give."""
+    sigma, kind = settings.sigma, settings.noise
+    if kind is NoiseKind.AUTO and (sigma is not None or settings.method is not Method.TUNED):
+        kind = NoiseKind.WHITE
+    if sigma is None:
+        return _measured(series, kind, 1)
+    model = _measured(series, kind, GLANCE if kind is NoiseKind.WHITE else 1)
+    if kind is not NoiseKind.WHITE and model.sigma and sigma:
+        return model.scaled([sigma / model.sigma] * len(model.bundles))
+    channels = []
+    for channel in model.channels:
+        if not sigma / CONFIRMED < channel.sigma < sigma * CONFIRMED:
+            channel = replace(channel, black=None, white=None)
+        channels.append(replace(channel, curve=Curve.even(sigma**2, channel.mean), sigma=sigma))
+    spans = _spans(series, len(channels))
+    return NoiseModel(tuple(Bundle.white(tuple(channels[span])) for span in spans))
+
+
+def _spans(series: Series, channels: int) -> list[slice]:
+    """Colours go together, and every other channel alone."""
+    together = min(COLOUR_CHANNELS, channels) if series.colour else 1
+    return [slice(*span) for span in pairwise([0, *range(together, channels + 1)])]
+
+
+def _measured(
+    series: Series, kind: NoiseKind, effort: float, progress: Progress = no_progress
+) -> NoiseModel:
     count = min(len(series.frames), MOST_FRAMES)
-    samples: dict[tuple[int, int], Sample] = {}
+    samples: dict[int, Sample] = {}
     for index in range(count):
-        frame = series.frames[(2 * index + 1) * len(series.frames) // (2 * count)]
-        channels = frame.pixels.shape[2]
-        together = min(COLOUR_CHANNELS, channels) if series.colour else 1
-        for span in pairwise([0, *range(together, channels + 1)]):
-            samples.setdefault(span, Sample(kind)).add(channels_of(frame, *span), 1 / count)
         progress("Measuring the noise", index / count)
+        frame = series.frames[(2 * index + 1) * len(series.frames) // (2 * count)]
+        for span in _spans(series, frame.pixels.shape[2]):
+            sample = samples.setdefault(span.start, Sample(kind))
+            sample.add(channels_of(frame, span), effort / count)
     bundles = (estimate_bundles(sample, series.limits) for sample in samples.values())
     return NoiseModel(tuple(bundle for part in bundles for bundle in part))
 

@@ -38,31 +38,33 @@ class Blocks:
     def where(self, keep: Flags) -> "Blocks":
         if keep.all():
             return self
-        parts = (part[:, keep] for part in (self.samples, self.means, self.coefficients))
-        samples, means, coefficients = parts
-        return Blocks(samples, means, coefficients, self.unit)
+        return Blocks(
+            self.samples[:, keep], self.means[:, keep], self.coefficients[:, keep], self.unit
+        )
 
 
 @cache
-def cosines(side: int) -> Doubles:
-    """The orthonormal DCT-II, a frequency a row."""
+def block_cosines(side: int) -> Floats:
+    """The orthonormal DCT-II of a flattened block, a frequency a row."""
     index = np.arange(side)
     rows = np.cos(np.pi * np.outer(index, index + 0.5) / side)
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.kron(rows, rows).astype(np.float32)
 
 
-def transform(samples: Samples) -> Blocks:
+def _transform(samples: Samples) -> Blocks:
     """Blocks from their (channels, blocks, side * side) samples."""
     side = math.isqrt(samples.shape[2])
     exact = np.result_type(samples.dtype, np.float32)
     origin = samples[..., :1].astype(exact)
-    centred = samples - origin  # Before narrowing, so that a large offset costs no precision.
-    reach = float(np.median(np.abs(centred[:, :, -1]))) or float(np.abs(centred).max())
-    unit = math.ldexp(1.0, math.frexp(reach)[1])
-    centred /= unit
-    basis = np.kron(cosines(side), cosines(side)).astype(np.float32)
-    largest = np.sqrt(np.finfo(np.float32).max) / side**3
-    coefficients = centred.clip(-largest, largest, out=centred).astype(np.float32) @ basis.T
+    largest = np.sqrt(np.finfo(np.float32).max) / side**3  # Keeps sums of squares finite.
+    with np.errstate(over="ignore"):
+        centred = samples - origin  # Before narrowing, so that a large offset costs no precision.
+        reach = float(np.median(np.abs(centred[:, :, -1]))) or float(np.abs(centred).max())
+        unit = math.ldexp(1.0, math.frexp(reach)[1])
+        centred /= unit
+        narrow = centred.astype(np.float32, copy=False)
+    coefficients = narrow.clip(-largest, largest, out=narrow) @ block_cosines(side).T
     means = origin[..., 0] + coefficients[..., 0].astype(np.float64) * (unit / side)
     coefficients[..., 0] = 0
     return Blocks(samples, means, coefficients, unit)
@@ -71,7 +73,7 @@ def transform(samples: Samples) -> Blocks:
 def cut_blocks(frame: Frame, side: int, most: int) -> Samples:
     """About `most` blocks at most, on an even grid, as (channels, blocks, side * side)."""
     pixels, unseen = frame.pixels, frame.unseen()
-    lost = np.zeros((1, 1), bool) if unseen is None else unseen.any(axis=2)
+    lost: Flags = np.asarray(False if unseen is None else unseen.any(axis=2))
     if min(pixels.shape[:2]) < side:
         return _runs(pixels, np.broadcast_to(lost, pixels.shape[:2]), side, most)
     blocks = _windows(pixels, side, most)
@@ -91,7 +93,7 @@ def cut_blocks(frame: Frame, side: int, most: int) -> Samples:
 def join_blocks(parts: Sequence[Samples]) -> Blocks | None:
     """The blocks of several frames, or None if there are none."""
     samples = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-    return transform(samples) if samples.size else None
+    return _transform(samples) if samples.size else None
 
 
 def _windows(pixels: Samples, side: int, most: int) -> Samples:

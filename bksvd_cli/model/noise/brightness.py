@@ -7,7 +7,8 @@ import numpy as np
 
 from bksvd_cli.frames import Doubles
 from bksvd_cli.model.noise.curve import ANSCOMBE, Curve
-from bksvd_cli.model.noise.white import Survey, flat_variance
+from bksvd_cli.model.noise.flat import flat_variance
+from bksvd_cli.model.noise.white import PILE, Survey
 
 FEWEST_FLAT = 10  # A range of brightness with fewer flat blocks is all texture, and says nothing.
 BLOCK_ERROR = 0.45  # Relative error of one block's variance, allowing for their overlap.
@@ -16,8 +17,8 @@ CLIPPING_ERROR = 1.0  # Correcting for clipping is uncertain by about the share 
 EVEN_TOLERANCE = 0.12  # A variance this close denoises as well as the true one.
 LINE_TOLERANCE = 0.2  # Wider, since a line also covers the bright levels that have no flat blocks.
 WIDESPREAD = 0.2  # Less of the picture than this may be one texture, such as a knitted coat.
-OVERSHOOT = 2.0
-LITTLE_CLIPPED = 0.05
+OVERSHOOT = 2.0  # No error of measurement makes a variance this many times too small.
+LITTLE_CLIPPED = 0.05  # More than this makes a range of brightness quieter than its noise.
 SIGNIFICANT = 2.5  # Mean squared misfit, in standard errors, that chance does not explain.
 COUNTS_TOLERANCE = 0.12  # How near the variance must be to the mean for values to be counts.
 USUAL_SLOPE, USUAL_BEND = 0.5, 0.15  # Of the variance's logarithm, from point to point.
@@ -52,11 +53,11 @@ class Points(NamedTuple):
 
 
 def fit_curve(survey: Survey, *, photons: bool = False) -> Curve:
-    """Even noise, else photon noise, else a free curve. `photons` asks for the second if it can be."""
-    unclipped = survey.unclipped(black=True)
-    even, points = Curve.even(unclipped.variance(), survey.middle), _measure(unclipped)
+    """Even noise, else photon noise, else a free curve. `photons` prefers the second."""
+    even = Curve.even(survey.unclipped.variance(), survey.middle)
+    points = _measure(survey.unclipped)
     # Zeros among photon counts look like clipping and are not, so both readings are tried.
-    as_stored = points if survey.black is None else _measure(survey.unclipped(black=False))
+    as_stored = points if survey.at_black.mean() < PILE else _measure(survey.unsaturated)
     if len(as_stored.levels) < 2:
         return even
     for counts in _count_curves(survey):
@@ -81,12 +82,12 @@ def fit_curve(survey: Survey, *, photons: bool = False) -> Curve:
 def _overshoots(curve: Curve, survey: Survey) -> bool:
     """Whether much of the picture is quieter than the curve allows: it was fitted to texture."""
     quieter = 0
-    for members in survey.by_brightness():
+    for members in survey.by_brightness:
         ceiling, _ = flat_variance(survey.low[members], survey.high[members])
         clipped = np.mean(survey.at_white[members] + survey.at_black[members]) > LITTLE_CLIPPED
         if not clipped and curve.variance(survey.means[members].min()) > OVERSHOOT * ceiling:
             quieter += len(members)
-    return quieter > WIDESPREAD * np.count_nonzero(survey.usable)
+    return quieter > WIDESPREAD * int(survey.usable.sum())
 
 
 def free_curve(points: Points) -> Curve:
@@ -101,7 +102,7 @@ def free_curve(points: Points) -> Curve:
 
 def _measure(survey: Survey) -> Points:
     rows = []
-    for members in survey.by_brightness():
+    for members in survey.by_brightness:
         low = survey.low[members]
         variance, flat = flat_variance(low, survey.high[members])
         if flat >= FEWEST_FLAT:

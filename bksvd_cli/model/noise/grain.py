@@ -13,15 +13,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from bksvd_cli.frames import Doubles, Flags, Floats
-from bksvd_cli.model.noise.blocks import cosines
+from bksvd_cli.model.noise.blocks import block_cosines
 from bksvd_cli.model.noise.brightness import Points, free_curve
+from bksvd_cli.model.noise.flat import brightness_bins, flat_variance
 from bksvd_cli.model.noise.record import Grain
-from bksvd_cli.model.noise.white import brightness_bins, flat_variance
 
 SIDE = 16
 MOST_BLOCKS = 3300
 FEWEST_BLOCKS = 60  # With fewer, the flattest are too few to give a spectrum.
-TONES = 6
+TONES = 6  # More would leave some without a flat block.
 ROUNDS = 3
 FLAT = 1.1  # A flat block holds at most this much of the noise's power.
 FLATTEST_SHARE = 0.25  # Of the flat blocks, those with the least coarse detail give the spectrum.
@@ -35,16 +35,19 @@ STEEP = 2.5**2  # Power that falls by more than this from a ring to the next is 
 MOST_RISE = 1.5**2  # From the lowest ring measured to frequency zero.
 
 ALIKE_SHARE, FEWEST_ALIKE, PLENTY_ALIKE = 0.1, 20, 55  # Of a tone's blocks, how many must be flat.
-GAUSSIAN_KURTOSIS = 3.35
+GAUSSIAN_EXCESS = 0.35  # Of kurtosis. Grass and gravel have 0.5 to 1.5.
 PROCESSED_KURTOSIS = 4.0  # A camera's own noise reduction leaves heavier tails.
 SENSOR_COLOUR = 0.7  # Colour noise as a share of brightness noise, each in its own ring.
 LEAST_COLOUR = 0.35  # Below this, even Gaussian detail in a colour picture is texture, like sand.
+SUPPORT = 0.55  # With a smaller share of colour, the colour is in part texture too.
 MOST_OVER_COLOUR = 1.6  # How far brightness noise may exceed colour noise without other evidence.
 WIDESPREAD = 0.4  # Noise is everywhere: unless it is sure for this share of the picture's tones...
 MOST_OVER_QUIETEST = 2.5  # ...no tone is given more than this many times the quietest one's.
 QUIET = 0.25  # An area this much quieter than the picture's typical detail is flat.
 MOST_OVER_TYPICAL = 1.5  # Bounds the colour noise of a tone, against coloured texture.
-BLOCK_ERROR, TEXTURE_ERROR = 0.6, 0.1
+TOO_WIDE = 2.2**2  # Power that falls faster cannot be told from clouds or a scene out of focus.
+WIDEST_RANGE = 20.0  # From the quietest tone to the noisiest; keeps the change of scale sound.
+BLOCK_ERROR, TEXTURE_ERROR = 0.6, 0.1  # Relative errors of a tone's variance; see `brightness`.
 
 _DOWN, _ACROSS = np.divmod(np.arange(SIDE * SIDE), SIDE)
 _RADIUS = np.hypot(_DOWN, _ACROSS) * 8 / SIDE
@@ -84,6 +87,9 @@ def measure_grains(coefficients: Floats, brightness: Doubles, *, trusting: bool)
     first = _find_flats(coefficients[0], tones, BRIGHTNESS_BAND, BRIGHTNESS_RING)
     others = [_find_flats(plane, tones, COLOUR_BAND, COLOUR_RING) for plane in coefficients[1:]]
     colour = np.sqrt(sum(f.deviations**2 for f in others) / len(others)) if others else None
+    rings = first.power @ _RING_MEANS
+    if rings[BRIGHTNESS_RING] > TOO_WIDE * rings[BRIGHTNESS_RING + 1] and not trusting:
+        return []
     deviations = first.deviations if trusting else _believed(first, colour, coefficients[0], tones)
     if deviations is None:
         return []
@@ -129,7 +135,7 @@ def _find_flats(
             _PARITY, np.arange(SIDE**2)
         ]
     scale = (power @ _RING_MEANS)[ring]
-    counts = np.bincount(tones, flat.mean(axis=1))
+    counts = np.bincount(tones, flat.mean(axis=1)).astype(np.float64)
     return Flats(power / scale, np.sqrt(variances * scale), flat.any(axis=1), counts)
 
 
@@ -137,7 +143,7 @@ def _kurtosis(flats: Flats, coefficients: Floats, tones: np.ndarray) -> Doubles:
     """For each tone, that of its flat blocks' pixels once they are whitened; 3 for a Gaussian."""
     inside = (GAUSSIAN_BAND[0] < _RADIUS) & (GAUSSIAN_BAND[1] > _RADIUS)
     weights = inside / np.sqrt(flats.power @ _RING_MEANS)[_RING]
-    basis = (weights[:, None] * np.kron(cosines(SIDE), cosines(SIDE))).astype(np.float32)
+    basis = (weights[:, None] * block_cosines(SIDE)).astype(np.float32)
     squares = np.square(coefficients[flats.flat] @ basis, dtype=np.float64) + 1e-12
     each = np.mean(squares**2, axis=1) / np.mean(squares, axis=1) ** 2
     tones, count = tones[flats.flat], len(flats.counts)
@@ -150,11 +156,11 @@ def _believed(
     """How much of each tone's deviation in brightness is noise; None if it is all texture."""
     measured = flats.deviations
     kurtosis = _kurtosis(flats, coefficients, tones)
-    sure, bound = kurtosis <= GAUSSIAN_KURTOSIS, np.zeros_like(measured)
+    sure, bound = np.abs(kurtosis - 3) <= GAUSSIAN_EXCESS, np.zeros_like(measured)
     if colour is not None:
         sure &= colour >= LEAST_COLOUR * measured
         sure |= (colour >= SENSOR_COLOUR * measured) & (kurtosis <= PROCESSED_KURTOSIS)
-        bound = MOST_OVER_COLOUR * colour
+        bound = MOST_OVER_COLOUR * colour * np.minimum(colour / (SUPPORT * measured), 1)
     sizes = np.bincount(tones)
     sure &= flats.counts >= np.clip(ALIKE_SHARE * sizes, FEWEST_ALIKE, PLENTY_ALIKE)
     typical = np.sqrt(np.median(np.square(coefficients) @ _RING_MEANS[:, BRIGHTNESS_RING]))
@@ -171,6 +177,7 @@ def _believed(
 
 
 def _grain(flats: Flats, deviations: Doubles, levels: Doubles, ring: int) -> Grain:
+    deviations = np.maximum(deviations, deviations.max() / WIDEST_RANGE)
     typical = float(np.median(deviations))
     errors = np.hypot(BLOCK_ERROR / np.sqrt(flats.counts + FEWEST_ALIKE), TEXTURE_ERROR)
     tone = free_curve(Points(levels, (deviations / typical) ** 2, errors))

@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from bksvd_cli.frames import Flags, Samples
-from bksvd_cli.model.noise.record import Channel
+from bksvd_cli.frames import Box, Flags, Frame, Samples
+from bksvd_cli.model.noise.estimate import channels_of
+from bksvd_cli.model.noise.observation import finite_values
+from bksvd_cli.model.noise.record import Bundle, Channel, NoiseModel
 
+STRIP_ROWS = 128  # Bounds the working memory.
 REACH = 2
 OUTLIER = 5.0  # Deviations from the surroundings: once in 3 million pixels by chance.
 MOST_SPILL = 0.08  # The sharpest sampled star gives its four neighbours more of its height.
@@ -16,7 +19,22 @@ _CORNERS = ((-1, -1), (-1, 1), (1, -1), (1, 1))
 _RING = tuple((REACH * down, REACH * across) for down, across in _SIDES + _CORNERS)
 
 
-def find_hot(plane: Samples, channel: Channel) -> Flags:
+def hot_pixels(frame: Frame, model: NoiseModel, region: Box) -> Flags:
+    """Shaped like the frame, and searched in the region."""
+    height, width, _ = frame.pixels.shape
+    hot = np.zeros(frame.pixels.shape, bool)
+    for top in range(region.top, region.bottom, STRIP_ROWS):
+        strip = region._replace(top=top, bottom=min(top + STRIP_ROWS, region.bottom))
+        outer = strip.grown(REACH, height, width)
+        for index, channel in enumerate(model.channels):
+            part = channels_of(frame.crop(outer), slice(index, index + 1))
+            (plane,), seen = finite_values(part, Bundle.white((channel,)))
+            found = _find_hot(plane, channel) & (True if seen is None else seen)
+            hot[(*strip.slices, index)] = found[strip.within(outer).slices]
+    return hot
+
+
+def _find_hot(plane: Samples, channel: Channel) -> Flags:
     """The isolated outliers among the finite values of one channel."""
     if not channel.curve.is_even:
         plane = channel.curve.stabilise(plane)
@@ -39,7 +57,7 @@ def find_hot(plane: Samples, channel: Channel) -> Flags:
         (near(_SIDES + _CORNERS) - background) * np.sign(height_above),
     )
     sides, ordered = np.sort(neighbours[: len(_SIDES)], axis=0), np.sort(neighbours, axis=0)
-    # One neighbour may be an outlier itself, unless it is on a side: that is a star between pixels.
+    # The range leaves out the highest and lowest neighbour, which may be outliers themselves.
     hot = (
         (size > OUTLIER * noise)
         & (sides.mean(axis=0) < MOST_SPILL * size + SPILL_NOISE * noise)

@@ -6,6 +6,7 @@ and colour planes. Whatever is still not white in a plane is that plane's grain.
 
 import math
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -140,6 +141,12 @@ class NoiseModel:
     @property
     def channels(self) -> list[Channel]:
         return [channel for bundle in self.bundles for channel in bundle.channels]
+
+    def spans(self) -> list[tuple[Bundle, slice]]:
+        """Each bundle, with the channels that it stands for."""
+        stops = accumulate(len(bundle.channels) for bundle in self.bundles)
+        pairs = zip(self.bundles, stops, strict=True)
+        return [(bundle, slice(stop - len(bundle.channels), stop)) for bundle, stop in pairs]
 
     @property
     def channel_sigmas(self) -> tuple[float, ...]:

@@ -2,20 +2,28 @@
 
 import numpy as np
 
-from bksvd_cli.frames import Floats
+from bksvd_cli.frames import Doubles, Floats
 from bksvd_cli.model.noise.record import Grain
 
-# Of the spectrum's peak. Whitening further would sharpen the picture until it is no longer sparse.
-FLOOR = 0.3
-BACK = 0.5
+FLOOR = (
+    0.3  # Of the peak. Whitening further would sharpen the picture until it is no longer sparse.
+)
+NEARLY_CLEAN = 0.15  # Of the peak. What is removed at quieter frequencies is mostly the picture.
+LEAST_REMOVED = 0.01  # Keeps the gains' logarithms finite.
 
 
-def assumed_spectrum(grain: Grain) -> np.ndarray:
+def assumed_spectrum(grain: Grain) -> Doubles:
     """The deviations that whitening divides by."""
     return np.maximum(grain.spectrum, FLOOR * np.max(grain.spectrum))
 
 
-def filtered(plane: Floats, gains: np.ndarray) -> Floats:
+def noise_share(grain: Grain) -> Doubles:
+    """Of what is removed at each frequency, the share that is noise: a Wiener filter's gain."""
+    relative = np.array(grain.spectrum) / (NEARLY_CLEAN * np.max(grain.spectrum))
+    return np.clip(relative**2, LEAST_REMOVED, 1)
+
+
+def filtered(plane: Floats, gains: Doubles) -> Floats:
     """Multiply each frequency by a gain above 0, interpolated from a square table."""
     if gains.size == 1:
         return plane * gains.item()

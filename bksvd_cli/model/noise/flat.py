@@ -1,0 +1,75 @@
+"""Noise as the finest detail of flat blocks shows it.
+
+A block is flat if its lower frequencies hold no more than noise. Its level is read from the higher
+ones, which are independent of them, so that choosing the quietest blocks biases nothing.
+"""
+
+import numpy as np
+
+from bksvd_cli.frames import Doubles, Flags, Floats
+
+SIDE = 8
+FEWEST_FLAT = 24  # The quietest blocks stand in, this many or this share, when none is flat.
+LEAST_FLAT_SHARE = 0.01
+MOST_ROUNDS = 12
+TILT_SHARE = 0.04  # Most pictures have this share of flat blocks.
+MEDIAN_TO_MEAN = 1.04  # For the ratio of two chi-squared variables, of 11 and 28 degrees.
+TINY = 1e-12  # Beside a variance of about 1.
+
+_FREQUENCY = np.add.outer(np.arange(SIDE), np.arange(SIDE)).ravel()
+_LOW, _HIGH = (_FREQUENCY > 0) & (_FREQUENCY < SIDE), _FREQUENCY >= SIDE
+_MIDDLE, _ODD = (_FREQUENCY >= 3) & (_FREQUENCY <= 6), _FREQUENCY % 2 == 1
+
+
+def _means_of(*bands: Flags) -> Floats:
+    return np.stack([band / band.sum() for band in bands], axis=1, dtype=np.float32)
+
+
+_BAND_MEANS = _means_of(_LOW, _HIGH)
+_TILT_MEANS = _means_of(_LOW & _ODD, _LOW & ~_ODD, _MIDDLE & _ODD, _MIDDLE & ~_ODD, _HIGH)
+
+
+def band_powers(coefficients: Floats) -> tuple[Doubles, Doubles]:
+    """Each block's mean power in the lower frequencies, and in the higher ones."""
+    low, high = (np.square(coefficients) @ _BAND_MEANS).T.astype(np.float64)
+    return low, high
+
+
+def flat_variance(low: Doubles, high: Doubles) -> tuple[float, int]:
+    """The variance that is the mean `high` of the blocks whose `low` is under it; their count."""
+    order = np.argsort(low)
+    low, high = low[order], high[order]
+    means = np.cumsum(high) / np.arange(1, len(high) + 1)
+    fewest = min(max(FEWEST_FLAT, int(LEAST_FLAT_SHARE * len(low))), (len(low) + 1) // 2)
+    variance, flat = float(np.partition(high, len(high) // 2)[len(high) // 2]), -1
+    for _ in range(MOST_ROUNDS):
+        before, flat = flat, int(low.searchsorted(variance))
+        if flat == before:
+            break
+        variance = float(means[max(flat, fewest) - 1])
+    return variance, flat
+
+
+def tilt(coefficients: Floats) -> float:
+    """The power of the middle frequencies over that of the high ones, in the flattest blocks.
+
+    It is 1 for white noise. The blocks are chosen by one half of their coefficients and measured
+    on the other, so that choosing biases nothing.
+    """
+    lows, middles, high = np.split(np.square(coefficients) @ _TILT_MEANS, [2, 4], axis=1)
+    count = min(max(FEWEST_FLAT, int(TILT_SHARE * len(high))), len(high) - 1)
+    flattest = np.argpartition(lows, count, axis=0)[:count]
+    middle = np.take_along_axis(middles[:, ::-1], flattest, axis=0)
+    # Medians, against hot pixels and edges along the axes; the factor makes up for their skew.
+    return float(np.median(middle / (high[flattest, 0] + TINY))) * MEDIAN_TO_MEAN
+
+
+def brightness_bins(means: Doubles, usable: Flags, count: int) -> np.ndarray:
+    """Ranges halfway between equally wide and equally full, so that rare levels get their own."""
+    ordered = np.sort(means[usable])
+    if not len(ordered) or ordered[0] == ordered[-1]:
+        return np.zeros(len(means), np.intp)
+    rank = np.linspace(0, 1, len(ordered))
+    place = rank + np.sqrt((ordered - ordered[0]) / (ordered[-1] - ordered[0]))
+    edges = ordered[np.searchsorted(place, 2 * np.arange(1, count) / count)]
+    return np.searchsorted(edges, means)
