@@ -1,42 +1,50 @@
-"""A second pass at half the size, for the blotches of correlated noise that exceed a patch."""
+"""Further passes at smaller sizes, for the blotches of correlated noise that exceed a patch."""
 
 import numpy as np
 
 from bksvd_cli.frames import Flags, Floats
-from bksvd_cli.model.noise.scales import double, halve, smoothed
+from bksvd_cli.model.pyramid import block_sums, double
+from bksvd_cli.model.scales import blur
 from bksvd_cli.reports import Progress, part_of
 from bksvd_cli.restore.adapt import Adapted
 from bksvd_cli.restore.planes import Estimate, restore_planes
 
-COARSE_SHARE = 0.2  # Of the time: the half-size pass has a quarter of the pixels.
-COARSE_WIDTH = 3  # Smoothing that keeps the half-size pass to the frequencies that it does better.
+HALVINGS = 2
+COARSE_SHARE = 0.25  # Of the time.
+COARSE_BLUR = 1.0  # Pixels. Keeps a smaller size to the frequencies that it does better.
+SMALLEST_SIDE = 64  # Half of anything smaller has too few patches to compare.
 
 
-def restore_two_scales(
+def restore_across_scales(
     planes: Floats,
     adapted: Adapted,
     *,
-    seen: Flags | None,
+    seen: Flags | None = None,
     origin: tuple[int, int],
-    with_variance: bool,
+    with_variance: bool = False,
     progress: Progress,
+    halvings: int = HALVINGS,
 ) -> Estimate:
-    """Like `restore_planes`, with the lowest frequencies from a pass at half the size.
-
-    Sums of 2x2 pixels, halved, keep noise white.
-    """
-    fine, variance = restore_planes(
+    """Like `restore_planes`, with the lowest frequencies from the same at half the size."""
+    last = halvings == 0 or min(planes.shape[1:]) < SMALLEST_SIDE
+    fine = restore_planes(
         planes, adapted, seen=seen, origin=origin, with_variance=with_variance,
-        progress=part_of(progress, 0, 1 - COARSE_SHARE),
+        progress=part_of(progress, 0, 1 if last else 1 - COARSE_SHARE),
     )  # fmt: skip
+    if last:
+        return fine
     top, left = origin[0] % 2, origin[1] % 2  # So that every tile pairs the same pixels.
+    # Sums of 2x2 pixels over 2 keep white noise at variance 1.
     noisy, restored = (
-        halve(np.pad(part, ((0, 0), (top, 0), (left, 0)), mode="edge")) / 2
-        for part in (planes if seen is None else np.where(seen, planes, fine), fine)
+        block_sums(np.pad(part, ((0, 0), (top, 0), (left, 0)), mode="edge")) / np.float32(2)
+        for part in (planes if seen is None else np.where(seen, planes, fine.planes), fine.planes)
     )
-    coarse, _ = restore_planes(
+    coarse, _ = restore_across_scales(
         noisy, adapted, origin=(origin[0] // 2, origin[1] // 2),
-        progress=part_of(progress, 1 - COARSE_SHARE, 1),
+        progress=part_of(progress, 1 - COARSE_SHARE, 1), halvings=halvings - 1,
     )  # fmt: skip
-    change = double(coarse - restored, (fine.shape[1] + top, fine.shape[2] + left))[:, top:, left:]
-    return Estimate(fine + smoothed(change / 2, COARSE_WIDTH), variance)
+    _, height, width = planes.shape
+    change = double(coarse - restored, (height + top, width + left))[:, top:, left:]
+    for plane, its_change in zip(fine.planes, change, strict=True):
+        plane += blur(its_change / 2, COARSE_BLUR)
+    return fine

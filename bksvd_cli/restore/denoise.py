@@ -16,7 +16,7 @@ from bksvd_cli.parallel import threads
 from bksvd_cli.reports import Progress, no_progress, part_of
 from bksvd_cli.restore.adapt import Adapted, adapt
 from bksvd_cli.restore.arrays import as_series, choose
-from bksvd_cli.restore.blotches import restore_two_scales
+from bksvd_cli.restore.blotches import restore_across_scales
 from bksvd_cli.restore.estimate_noise import noise_to_remove
 from bksvd_cli.restore.planes import restore_planes
 from bksvd_cli.restore.tiles import MARGIN, restore_in_tiles, result_type, sample_boxes
@@ -86,7 +86,7 @@ class Denoiser:
                 observation = Observation(
                     values, bundle, strength=self.settings.strength, chroma=self.settings.chroma
                 )
-                restorer = restore_two_scales if bundle.is_correlated else restore_planes
+                restorer = restore_across_scales if bundle.is_correlated else restore_planes
                 estimate, variance = restorer(
                     observation.planes, adapted, seen=seen, origin=(box.top, box.left),
                     with_variance=with_deviation,

@@ -41,9 +41,9 @@ class Points(NamedTuple):
         """The curve's typical relative error."""
         return float(np.sqrt(np.average(self.squared_errors(curve), weights=self.errors**-2)))
 
-    def share_off(self, curve: Curve) -> float:
+    def share_off(self, curve: Curve, tolerance: float) -> float:
         """The share of the evidence that the curve does not come near."""
-        off = self.squared_errors(curve) > LINE_TOLERANCE**2
+        off = self.squared_errors(curve) > tolerance**2
         return float(np.average(off, weights=self.errors**-2))
 
     def allow(self, curve: Curve, tolerance: float) -> bool:
@@ -72,7 +72,7 @@ def fit_curve(survey: Survey, *, photons: bool = False) -> Curve:
         return line if line.gain else even
     if line.gain and reading.allow(line, min(LINE_TOLERANCE, reading.distance(even) / 2)):
         curve = line
-    elif reading.share_off(even) > WIDESPREAD:
+    elif reading.share_off(even, LINE_TOLERANCE) > WIDESPREAD:
         curve = free_curve(as_stored)
     else:
         return even

@@ -15,6 +15,7 @@ import numpy as np
 from bksvd_cli.frames import Doubles, Flags, Floats
 from bksvd_cli.model.noise.blocks import block_cosines
 from bksvd_cli.model.noise.brightness import Points, free_curve
+from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.flat import brightness_bins, flat_variance
 from bksvd_cli.model.noise.record import Grain
 
@@ -32,6 +33,8 @@ COLOUR_RING, BRIGHTNESS_RING = 1, 3  # The lowest rings that flat blocks show cl
 BRIGHTNESS_BAND, COLOUR_BAND, COARSE_BAND = (2.0, 6.5), (0.6, 5.0), (0.6, 4.0)
 GAUSSIAN_BAND = (1.2, 6.5)
 STEEP = 2.5**2  # Power that falls by more than this from a ring to the next is wide grain.
+PICTURE_FALL = 3.0  # A photograph's power falls about as this power of the frequency.
+LEAST_NOISE = 0.5  # Of a ring's power in the flattest blocks.
 MOST_RISE = 1.5**2  # From the lowest ring measured to frequency zero.
 
 ALIKE_SHARE, FEWEST_ALIKE, PLENTY_ALIKE = 0.1, 20, 55  # Of a tone's blocks, how many must be flat.
@@ -47,13 +50,14 @@ QUIET = 0.25  # An area this much quieter than the picture's typical detail is f
 MOST_OVER_TYPICAL = 1.5  # Bounds the colour noise of a tone, against coloured texture.
 TOO_WIDE = 2.2**2  # Power that falls faster cannot be told from clouds or a scene out of focus.
 WIDEST_RANGE = 20.0  # From the quietest tone to the noisiest; keeps the change of scale sound.
+EVEN_TONES, ODD_TONES = 0.3, 0.2  # Noise is even if few tones' variances differ by more than that.
 BLOCK_ERROR, TEXTURE_ERROR = 0.6, 0.1  # Relative errors of a tone's variance; see `brightness`.
 
 _DOWN, _ACROSS = np.divmod(np.arange(SIDE * SIDE), SIDE)
 _RADIUS = np.hypot(_DOWN, _ACROSS) * 8 / SIDE
 _RING, _PARITY = np.digitize(_RADIUS, RING_EDGES), (_DOWN + _ACROSS) % 2
 _RING_MEANS = (np.eye(len(RING_EDGES) + 1)[_RING] / np.bincount(_RING)).astype(np.float32)
-_RING_SQUARES = _RADIUS**2 @ _RING_MEANS
+_RING_SQUARES = np.append(0, (_RADIUS**2 @ _RING_MEANS)[1:])  # The innermost stands for zero.
 
 
 @dataclass(frozen=True)
@@ -177,12 +181,23 @@ def _believed(
 
 
 def _grain(flats: Flats, deviations: Doubles, levels: Doubles, ring: int) -> Grain:
+    power = _smooth_spectrum(flats.power, ring)
+    noise_share = (power @ _RING_MEANS)[ring]
+    deviations = np.minimum(deviations, flats.deviations * np.sqrt(noise_share))
     deviations = np.maximum(deviations, deviations.max() / WIDEST_RANGE)
     typical = float(np.median(deviations))
     errors = np.hypot(BLOCK_ERROR / np.sqrt(flats.counts + FEWEST_ALIKE), TEXTURE_ERROR)
-    tone = free_curve(Points(levels, (deviations / typical) ** 2, errors))
-    table = typical * np.sqrt(_smooth_spectrum(flats.power, ring)).reshape(SIDE, SIDE)
+    points, even = Points(levels, (deviations / typical) ** 2, errors), Curve.even(1)
+    tone = free_curve(points) if points.share_off(even, EVEN_TONES) > ODD_TONES else even
+    table = typical * np.sqrt(power / noise_share).reshape(SIDE, SIDE)
     return Grain(tuple(map(tuple, table.tolist())), tone)
+
+
+def _gaussian_below(logs: Doubles, ring: int) -> Doubles:
+    """The logarithms of the lower rings' power, if it falls like that of blurred white noise."""
+    squares = _RING_SQUARES
+    slope = max((logs[ring] - logs[ring + 1]) / (squares[ring + 1] - squares[ring]), 0)
+    return logs[ring] + slope * (squares[ring] - squares[:ring])
 
 
 def _smooth_spectrum(power: Doubles, ring: int) -> Doubles:
@@ -190,14 +205,17 @@ def _smooth_spectrum(power: Doubles, ring: int) -> Doubles:
     rings = power @ _RING_MEANS
     if ring > COLOUR_RING and rings[ring - 1] > STEEP * rings[ring]:
         ring = COLOUR_RING
-    logs, squares = np.log(rings), _RING_SQUARES.copy()
-    squares[0] = 0
-    # Near zero, the spectrum of any blurred white noise falls like a Gaussian.
-    slope = max((logs[ring] - logs[ring + 1]) / (squares[ring + 1] - squares[ring]), 0)
-    ceiling = logs[ring] + slope * (squares[ring] - squares[:ring])
+    logs, squares = np.log(rings), _RING_SQUARES
     levelled = logs.copy()
+    for _ in range(ROUNDS if ring > COLOUR_RING else 0):
+        # What the first ring holds beyond the noise is the picture, and reaches the others too.
+        picture = max(rings[1] - np.exp(_gaussian_below(levelled, ring)[1]), 0)
+        picture *= (squares[1] / squares[ring:]) ** (PICTURE_FALL / 2)
+        levelled[ring:] = np.log(np.maximum(rings[ring:] - picture, LEAST_NOISE * rings[ring:]))
+    ceiling = _gaussian_below(levelled, ring)
     levelled[:ring] = np.minimum(logs[:ring], ceiling)
-    levelled[0] = min(ceiling[0], levelled[1] + min(slope * squares[1], np.log(MOST_RISE)))
+    rise = ceiling[0] - (ceiling[1] if ring > COLOUR_RING else logs[1])
+    levelled[0] = levelled[1] + min(rise, np.log(MOST_RISE))
     # What depends on direction, such as a scanner's streaks, is kept after smoothing.
     ratio = power / np.exp(np.interp(_RADIUS**2, squares[1:], logs[1:]))
     ratio = np.where(ring > _RING, 1, ratio).reshape(SIDE, SIDE)

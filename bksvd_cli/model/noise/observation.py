@@ -8,15 +8,14 @@ import numpy as np
 from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples
 from bksvd_cli.model.noise.clipping import unclip
 from bksvd_cli.model.noise.record import Bundle, Channel
-from bksvd_cli.model.noise.scales import fill_unseen, smoothed
-from bksvd_cli.model.noise.whitening import assumed_spectrum, filtered, noise_share
+from bksvd_cli.model.noise.whitening import filtered, whitening_gains
+from bksvd_cli.model.pyramid import box_means, smooth_fill
 
 TONE_WIDTH = 5  # Smoothing that takes the noise out of a brightness that sets a noise level.
 HUE_WIDTH = 11  # Colour is scaled about its mean over this width, so that scaling adds no edges.
-PHOTOMETRY_WIDTH = 21  # The mean is kept over this width; the noise that it lets back is under 4%.
+PHOTOMETRY_WIDTH = 15  # The mean is kept over this width; the noise that it lets back is under 5%.
 LEAST_STRENGTH = 1e-3  # Keeps the planes finite.
 LARGEST = 1e7  # Deviations. Float32 holds no noise on larger values, and kernels could overflow.
-BRIGHTNESS_MARGIN, COLOUR_MARGIN = 1.03, 1.25  # Grain is stronger beside edges than in flat areas.
 
 
 def finite_values(
@@ -33,7 +32,10 @@ def finite_values(
     if lost is None:
         return values, None
     for index, channel in enumerate(bundle.channels):
-        values[index] = fill_unseen(values[index], ~lost[..., index], channel.mean)
+        seen, unit = ~lost[..., index], channel.sigma or 1.0
+        centred = (np.where(seen, values[index], channel.mean) - channel.mean) / unit
+        fill = smooth_fill(centred.clip(-LARGEST, LARGEST), seen) if seen.any() else centred
+        np.copyto(values[index], channel.mean + unit * fill, where=~seen)
     return values, np.asarray(~lost.all(axis=2))
 
 
@@ -63,7 +65,7 @@ class Observation:
         if not tone.is_even and index == 0:
             plane = tone.stabilise(plane)
         elif not tone.is_even:
-            hue = smoothed(plane, HUE_WIDTH)
+            hue = _smoothed(plane, HUE_WIDTH)
             plane = hue + (plane - hue) / self._tone_scales[index]
         return filtered(plane.astype(np.float32, copy=False), 1 / self._spectrum(index))
 
@@ -75,8 +77,8 @@ class Observation:
         changes = np.zeros_like(self._rotated)
         for index, grain in enumerate(self._bundle.grains):
             if self._strengths[index]:
-                # Fine colour detail is nearly never the picture's, so none is given back.
-                gains = self._spectrum(index) * (noise_share(grain) if index == 0 else 1)
+                _, noise_share = whitening_gains(self._bundle, index)
+                gains = self._spectrum(index) * noise_share
                 changes[index] = filtered(estimate[index] - self.planes[index], gains)
             if not grain.tone.is_even and index == 0:
                 even = grain.tone.stabilise(self._rotated[0]) + changes[0]
@@ -110,13 +112,12 @@ class Observation:
         tones = [grain.tone for grain in self._bundle.grains]
         if all(tone.is_even for tone in tones):
             return [1.0] * len(tones)
-        brightness = smoothed(self._rotated[0], TONE_WIDTH)
+        brightness = _smoothed(self._rotated[0], TONE_WIDTH)
         return [1.0 if tone.is_even else tone.deviation(brightness) for tone in tones]
 
     def _spectrum(self, index: int) -> Doubles:
-        grain = self._bundle.grains[index]
-        margin = 1 if grain.is_white else COLOUR_MARGIN if index else BRIGHTNESS_MARGIN
-        return assumed_spectrum(grain) * margin * max(self._strengths[index], LEAST_STRENGTH)
+        deviations, _ = whitening_gains(self._bundle, index)
+        return deviations * max(self._strengths[index], LEAST_STRENGTH)
 
     def _unbiased(self, noisy: Samples, change: Samples, channel: Channel) -> Samples:
         """One channel's values, after a change on its stabilised scale."""
@@ -124,15 +125,20 @@ class Observation:
         if curve.is_even:
             values = noisy + change * math.sqrt(curve.variances[0])
         else:
-            values = curve.expected(curve.stabilise(noisy) + change)
+            stable = curve.stabilise(noisy) + change
+            values = curve.expected(stable)
             # That inverse is exact only for true counts and a denoiser that keeps the mean.
-            scale = curve.deviation(smoothed(values, TONE_WIDTH))
-            values += scale * smoothed((noisy - values) / scale, PHOTOMETRY_WIDTH)
+            scale = curve.deviation(curve.unstabilise(_smoothed(stable, TONE_WIDTH).astype(float)))
+            values += scale * _smoothed((noisy - values) / scale, PHOTOMETRY_WIDTH)
         for limit, inward in ((channel.black, 1), (channel.white, -1)):
             if limit is not None:
                 sigma = min(self._strengths[0], 1) * math.sqrt(curve.variance(np.array(limit)))
                 values = unclip(values, limit, inward * sigma)
         return values
+
+
+def _smoothed(plane: Samples, width: int) -> Floats:
+    return box_means(box_means(plane, width), width)
 
 
 def _rotate(basis: Samples, planes: Samples) -> Samples:

@@ -41,7 +41,7 @@ class Survey:
         black, white: the values at which the channel is clipped, if it is.
         at_black, at_white: each block's share of samples at those values.
         quantum: the step between stored values; 0 if they are continuous.
-        rounding: the variance that those steps add, which compression can hide from the finest scale.
+        rounding: the variance that those steps add, which compression can hide.
     """
 
     means: Doubles
@@ -130,9 +130,10 @@ def survey(blocks: Blocks, channel: int, limits: Limits) -> Survey:
     if len(values) <= 2 and at_black.mean() + at_white.mean() == 1:
         usable[:] = False  # Black and white alone: a drawing, a mask or a halftone.
     quantum = _quantum(values)
+    rounding = quantum**2 / 12 if len(values) >= FEWEST_LEVELS else 0
     return Survey(
         means, low, high, usable, brightness_bins(means, usable, BRIGHTNESS_BINS),
-        black, white, at_black, at_white, quantum, quantum**2 / 12 if len(values) >= FEWEST_LEVELS else 0,
+        black, white, at_black, at_white, quantum, rounding,
     )  # fmt: skip
 
 

@@ -1,26 +1,47 @@
 """Filters that flatten a grain's spectrum, applied to a whole tile in its cosine transform."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bksvd_cli.frames import Doubles, Floats
-from bksvd_cli.model.noise.record import Grain
+from bksvd_cli.model.noise.record import Bundle
 
-FLOOR = (
-    0.3  # Of the peak. Whitening further would sharpen the picture until it is no longer sparse.
-)
-NEARLY_CLEAN = 0.15  # Of the peak. What is removed at quieter frequencies is mostly the picture.
 LEAST_REMOVED = 0.01  # Keeps the gains' logarithms finite.
 
 
-def assumed_spectrum(grain: Grain) -> Doubles:
-    """The deviations that whitening divides by."""
-    return np.maximum(grain.spectrum, FLOOR * np.max(grain.spectrum))
+class Treatment(NamedTuple):
+    """How far a measured spectrum is followed.
+
+    Attributes:
+        margin: a factor on all of it.
+        floor: of its peak. Whitening further sharpens the picture until it is no longer sparse.
+        nearly_clean: of its peak. What is removed at quieter frequencies is mostly the picture.
+    """
+
+    margin: float
+    floor: float
+    nearly_clean: float
 
 
-def noise_share(grain: Grain) -> Doubles:
-    """Of what is removed at each frequency, the share that is noise: a Wiener filter's gain."""
-    relative = np.array(grain.spectrum) / (NEARLY_CLEAN * np.max(grain.spectrum))
-    return np.clip(relative**2, LEAST_REMOVED, 1)
+AS_MEASURED = Treatment(1.0, 0.23, 0.3)
+# A camera's own processing quietens flat areas, so that edges have more noise, and finer noise.
+CAMERA_BRIGHTNESS = Treatment(1.12, 0.4, 0.15)
+# Colour grain has heavy tails, and fine detail in colour is seldom the picture's.
+COLOUR = Treatment(1.25, 0.4, LEAST_REMOVED)
+
+
+def whitening_gains(bundle: Bundle, plane: int) -> tuple[Doubles, Doubles]:
+    """The deviations to divide a plane by, and the share of what is removed that is noise."""
+    grain, treatment = bundle.grains[plane], AS_MEASURED
+    if plane and not grain.is_white:
+        treatment = COLOUR
+    elif len(bundle.grains) > 1 and not grain.is_white:
+        processed = not all(other.tone.is_even for other in bundle.grains)
+        treatment = CAMERA_BRIGHTNESS if processed else AS_MEASURED
+    spectrum, peak = np.array(grain.spectrum), np.max(grain.spectrum)
+    share = np.clip((spectrum / (treatment.nearly_clean * peak)) ** 2, LEAST_REMOVED, 1)
+    return treatment.margin * np.maximum(spectrum, treatment.floor * peak), share
 
 
 def filtered(plane: Floats, gains: Doubles) -> Floats:
