@@ -15,6 +15,7 @@ TONE_WIDTH = 5  # Smoothing that takes the noise out of a brightness that sets a
 HUE_WIDTH = 11  # Colour is scaled about its mean over this width, so that scaling adds no edges.
 PHOTOMETRY_WIDTH = 15  # The mean is kept over this width; the noise that it lets back is under 5%.
 LEAST_STRENGTH = 1e-3  # Keeps the planes finite.
+SHAPED_ERROR, PROCESSED_ERROR = 0.03, 0.15  # Of the noise's variance.
 LARGEST = 1e7  # Deviations. Float32 holds no noise on larger values, and kernels could overflow.
 
 
@@ -98,7 +99,9 @@ class Observation:
         for index, grain in enumerate(self._bundle.grains):
             # The error lies where the noise does, so the gain is averaged with the noise's weights.
             gain = np.average(self._spectrum(index) ** 2, weights=np.square(grain.spectrum))
-            planes[index] = variance[index] * np.square(self._tone_scales[index]) * gain
+            planes[index] = (
+                (variance[index] + self._model_error) * np.square(self._tone_scales[index]) * gain
+            )
         deviations = np.sqrt(_rotate(self._basis.T**2, planes), dtype=np.float32)
         for plane, channel, value in zip(deviations, self._bundle.channels, values, strict=True):
             plane *= channel.curve.deviation(
@@ -106,13 +109,21 @@ class Observation:
             )
         return deviations
 
+    @property
+    def _model_error(self) -> float:
+        """The error map is calibrated on white noise. Other noise is never made quite white."""
+        if self._bundle.is_processed:
+            return PROCESSED_ERROR
+        even = all(channel.curve.is_even for channel in self._bundle.channels)
+        return 0.0 if even and not self._bundle.is_correlated else SHAPED_ERROR
+
     @cached_property
     def _tone_scales(self) -> list[Samples | float]:
         """For each plane, the factor on its noise at each pixel."""
         tones = [grain.tone for grain in self._bundle.grains]
         if all(tone.is_even for tone in tones):
             return [1.0] * len(tones)
-        brightness = _smoothed(self._rotated[0], TONE_WIDTH)
+        brightness: Samples = _smoothed(self._rotated[0], TONE_WIDTH)
         return [1.0 if tone.is_even else tone.deviation(brightness) for tone in tones]
 
     def _spectrum(self, index: int) -> Doubles:

@@ -109,6 +109,11 @@ class Bundle:
     def is_correlated(self) -> bool:
         return not all(grain.is_white for grain in self.grains)
 
+    @property
+    def is_processed(self) -> bool:
+        """Colour grain that varies with tone has been through a camera's processing."""
+        return len(self.grains) > 1 and not all(grain.tone.is_even for grain in self.grains)
+
     def basis(self) -> Doubles:
         """The rotation from stabilised channels to planes."""
         return opponent_basis(

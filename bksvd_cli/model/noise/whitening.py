@@ -34,11 +34,8 @@ COLOUR = Treatment(1.25, 0.4, LEAST_REMOVED)
 def whitening_gains(bundle: Bundle, plane: int) -> tuple[Doubles, Doubles]:
     """The deviations to divide a plane by, and the share of what is removed that is noise."""
     grain, treatment = bundle.grains[plane], AS_MEASURED
-    if plane and not grain.is_white:
-        treatment = COLOUR
-    elif len(bundle.grains) > 1 and not grain.is_white:
-        processed = not all(other.tone.is_even for other in bundle.grains)
-        treatment = CAMERA_BRIGHTNESS if processed else AS_MEASURED
+    if not grain.is_white and (plane or bundle.is_processed):
+        treatment = COLOUR if plane else CAMERA_BRIGHTNESS
     spectrum, peak = np.array(grain.spectrum), np.max(grain.spectrum)
     share = np.clip((spectrum / (treatment.nearly_clean * peak)) ** 2, LEAST_REMOVED, 1)
     return treatment.margin * np.maximum(spectrum, treatment.floor * peak), share
