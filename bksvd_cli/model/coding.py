@@ -1,19 +1,24 @@
 """Sparse coding of patches, and of whole planes, whose noise is white with variance 1."""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from bksvd_cli.frames import Flags, Floats, Indices
 from bksvd_cli.kernels import coding, overlap
-from bksvd_cli.kernels.coding import BATCH, WIDE, Moments
+from bksvd_cli.kernels.coding import Moments
 from bksvd_cli.kernels.lanes import aligned_copy, aligned_zeros, padded
+from bksvd_cli.kernels.pursuit import BATCH, WIDE, Scratch, Tables
+from bksvd_cli.kernels.rules import ThresholdRule
 from bksvd_cli.model.patches import Band, Grid, average_bands, cut_patches, taper_of
 from bksvd_cli.reports import Progress, no_progress
 
 CHUNK = 2048  # Patches cut, coded and added back at once, while they are in cache.
-NO_MOMENTS = Moments(aligned_zeros(0, 0), aligned_zeros(0, 0), aligned_zeros(0))
+NO_MOMENTS = Moments(aligned_zeros(0, 0), aligned_zeros(0, 0), aligned_zeros(0), aligned_zeros(0))
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,81 @@ class Thresholds:
     leak: float = 0.0
 
 
-class Coder:
-    """A dictionary and a rule, ready to code patches from any thread."""
+class Centred(NamedTuple):
+    """What `AnyCoder.centre` measured on each patch's seen pixels."""
+
+    means: Floats
+    energies: Floats
+    counts: Floats
+    masks: Floats  # A single row if no masks were given.
+
+
+class AnyCoder(ABC):
+    """A dictionary, laid out so that any thread can code patches with it.
+
+    Attributes:
+        atoms: (K, P * P).
+        size: P.
+        most: the most atoms that a pursuit adds to one patch.
+    """
+
+    def __init__(self, atoms: Floats, most: int | None, costs: Floats | None = None) -> None:
+        count, pixels = atoms.shape
+        self.atoms, self.size, self.most = atoms, math.isqrt(pixels), min(most or pixels, pixels)
+        rows = aligned_zeros(padded(count, WIDE), padded(pixels))
+        rows[:count, :pixels] = atoms
+        blocks = rows.reshape(-1, WIDE, rows.shape[1]).transpose(0, 2, 1)
+        gram, all_costs = aligned_zeros(len(rows), len(rows)), aligned_zeros(len(rows))
+        np.matmul(rows, rows.T, out=gram)
+        if costs is not None:
+            all_costs[:count] = costs
+        self.tables = Tables(
+            rows, aligned_copy([blocks, blocks**2]), gram, aligned_copy(gram.diagonal()), all_costs
+        )
+        self._whole = aligned_copy([np.arange(rows.shape[1]) < pixels])
+
+    @abstractmethod
+    def code(
+        self, patches: Floats, masks: Floats | None = None, moments: Moments = NO_MOMENTS
+    ) -> Floats:
+        """Replace each patch by its posterior mean (eq. 25), and return its degrees of freedom.
+
+        patches and masks (1 where seen) are as `cut_patches` makes them. A patch with no seen pixel
+        has infinite freedom.
+        """
+
+    def new_moments(self) -> Moments:
+        """Empty sums for `code` to add to."""
+        count, length = self.tables.atoms.shape
+        shapes = (count, count), (count, length), (count,), (3,)
+        return Moments(*(aligned_zeros(*shape) for shape in shapes))
+
+    def centre(self, patches: Floats, masks: Floats | None) -> Centred:
+        """Take the mean of its seen pixels out of each patch, and zero the others."""
+        means, energies, counts = np.zeros((3, len(patches)), np.float32)
+        masks = self._whole if masks is None else masks
+        coding.centre(patches, masks, means, energies, counts)
+        return Centred(means, energies, counts, masks)
+
+    def _pursuits(self, busy: Flags, counts: Floats) -> Iterator[tuple[Scratch, Indices, bool]]:
+        """The kernels' arguments for the busy patches that are whole, then for those with gaps."""
+        count, length = self.tables.atoms.shape
+        scratch = Scratch(
+            batch=aligned_zeros(2, BATCH, length),
+            products=aligned_zeros(3, count // WIDE, BATCH, WIDE),
+            directions=aligned_zeros(self.most + 2, count),
+            factor=np.empty((self.most, self.most), np.float32),
+            values=np.empty((4, self.most), np.float32),
+            chosen=np.empty(self.most, np.int32),
+            seen=np.empty(length + 1, np.int32),
+        )
+        partial = counts < self.size**2
+        for masked in (False, True):
+            yield scratch, np.flatnonzero(busy & (partial == masked)).astype(np.int32), masked
+
+
+class Coder(AnyCoder):
+    """The tuned method's coder."""
 
     def __init__(
         self,
@@ -48,77 +126,33 @@ class Coder:
         max_atoms: int | None = None,
     ) -> None:
         """atoms is (K, P * P); costs (K,) is added to each atom's threshold."""
-        count, pixels = atoms.shape
-        self.atoms, self.thresholds, self.size = atoms, thresholds, math.isqrt(pixels)
-        dense = math.ceil(1 / thresholds.leak) if thresholds.leak else pixels
-        self.most = min(max_atoms or pixels, dense, pixels)
-        rows = aligned_zeros(padded(count, WIDE), padded(pixels))
-        rows[:count, :pixels] = atoms
-        blocks = rows.reshape(-1, WIDE, rows.shape[1]).transpose(0, 2, 1)
-        gram, all_costs = aligned_zeros(len(rows), len(rows)), aligned_zeros(len(rows))
-        np.matmul(rows, rows.T, out=gram)
-        if costs is not None:
-            all_costs[:count] = costs
-        self.tables = coding.Tables(
-            rows, aligned_copy([blocks, blocks**2]), gram, aligned_copy(gram.diagonal()), all_costs
-        )
-        self._rule = coding.Rule(*(np.float32(getattr(thresholds, n)) for n in coding.Rule._fields))
-        self._whole = aligned_copy([np.arange(rows.shape[1]) < pixels])
-
-    def new_moments(self) -> Moments:
-        """Empty sums for `code` to add to."""
-        count, length = self.tables.atoms.shape
-        return Moments(
-            aligned_zeros(count, count), aligned_zeros(count, length), aligned_zeros(count)
-        )
-
-    def _new_scratch(self) -> coding.Scratch:
-        count, length = self.tables.atoms.shape
-        return coding.Scratch(
-            batch=aligned_zeros(2, BATCH, length),
-            products=aligned_zeros(3, count // WIDE, BATCH, WIDE),
-            directions=aligned_zeros(self.most + 1, count),
-            factor=np.empty((self.most, self.most), np.float32),
-            values=np.empty((2, self.most), np.float32),
-            chosen=np.empty(self.most, np.int32),
-            seen=np.empty(length + 1, np.int32),
+        dense = math.ceil(1 / thresholds.leak) if thresholds.leak else atoms.shape[1]
+        super().__init__(atoms, min(max_atoms or dense, dense), costs)
+        self.thresholds = thresholds
+        self._rule = ThresholdRule(
+            *(np.float32(getattr(thresholds, n)) for n in ThresholdRule._fields)
         )
 
     def code(
         self, patches: Floats, masks: Floats | None = None, moments: Moments = NO_MOMENTS
     ) -> Floats:
-        """Replace each patch by its posterior mean (eq. 25), and return its degrees of freedom.
-
-        patches and masks (1 where seen) are as `cut_patches` makes them. A patch with no seen pixel
-        has infinite freedom.
-        """
-        means, energies, counts, freedoms = np.zeros((4, len(patches)), np.float32)
-        masks = self._whole if masks is None else masks
-        coding.centre(patches, masks, means, energies, counts)
+        means, energies, counts, masks = self.centre(patches, masks)
+        freedoms, leak = np.zeros_like(means), np.float32(self.thresholds.leak)
         busy = (energies > self.thresholds.flat * (counts - 1)) & (counts > 1)
-        partial, scratch = counts < self.size**2, self._new_scratch()
-        for masked in (False, True):
-            which = np.flatnonzero(busy & (partial == masked)).astype(np.int32)
+        for pursuit in self._pursuits(busy, counts):
             coding.code(
-                self.tables,
-                self._rule,
-                scratch,
-                which,
-                masked,
-                masks,
-                means,
-                patches,
-                freedoms,
-                moments,
+                self.tables, self._rule, leak, *pursuit, masks, means, patches, freedoms, moments
             )
         patches[~busy] = means[~busy, None]
+        if len(moments.errors):
+            moments.errors[:] += energies @ ~busy, freedoms.sum(), counts.sum()
         freedoms[counts == 0] = np.inf
         return freedoms
 
 
 def code_plane(
     plane: Floats,
-    coder: Coder,
+    coder: AnyCoder,
     grid: Grid,
     *,
     seen: Flags | None = None,
@@ -129,7 +163,7 @@ def code_plane(
     """Code the patches of a finite plane (height, width), and average them.
 
     Departure: if `weighted`, a patch counts 1 / (1 + its degrees of freedom).
-    A pixel that no patch with a seen pixel covers keeps its value. For `wanted`, see `average_bands`.
+    A pixel that no patch with a seen pixel covers keeps its value. `wanted` is `average_bands`'s.
     """
     size, width = coder.size, plane.shape[1]
     if min(plane.shape) < size:

@@ -1,50 +1,75 @@
-"""Dictionary learning: code the patches, then update each atom by eq. 51."""
+"""Dictionary learning, for every method: code the patches, update each atom, then the noise."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bksvd_cli.frames import Floats, Indices
-from bksvd_cli.kernels.coding import Moments, update_atoms
+from bksvd_cli.kernels.coding import Moments
 from bksvd_cli.kernels.lanes import aligned_copy
-from bksvd_cli.model.coding import Coder, Thresholds
+from bksvd_cli.kernels.learning import update_atoms
+from bksvd_cli.model.coding import AnyCoder, Coder, Thresholds
+from bksvd_cli.model.dictionary import spent_atoms
+from bksvd_cli.model.inference import Inference, PaperCoder
 from bksvd_cli.model.patches import cut_patches
+from bksvd_cli.model.refitting import Codes, refit_atoms
 from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, no_progress
+from bksvd_cli.settings import Method
 
 CHUNK = 3200  # Patches whose moments one thread sums; each chunk's sums take 320 kB to merge.
+PAPER_CHUNK = 1024  # The paper's methods hold a dense posterior, which should stay in cache,
+VARIATIONAL_CHUNK = 128  # and this one takes milliseconds a patch.
 UNUSED_SHARE = 0.1  # Of the mean use, credited to every atom, so that an unused one can come back.
+NOISE_SHAPE = NOISE_RATE = 1.0  # a and b of eq. 8, as in Sec. VI, but in the examples' units.
+CANDIDATES = 8  # Patches looked at for each atom that has to be replaced.
 
 
 class Examples(NamedTuple):
-    """Patches to learn from: `corners` in an aligned plane with unit noise; `mask` is 1 where seen."""
+    """Patches to learn from: `corners` in an aligned plane of unit noise; `mask` is 1 if seen."""
 
     plane: Floats
     corners: Indices
     mask: Floats | None = None
 
+    def cut(self, corners: Indices, size: int) -> tuple[Floats, Floats | None]:
+        """Some of the patches and their masks, as coders take them."""
+        masks = None if self.mask is None else cut_patches(self.mask, corners, size)
+        return cut_patches(self.plane, corners, size), masks
+
 
 @dataclass(frozen=True)
 class Lessons:
-    """How a dictionary is learned. Departure: all of these make a few short rounds enough.
+    """How a dictionary is learned. Departure: from `memory` on, these make few rounds enough.
 
     Attributes:
-        patches: drawn afresh for each round.
-        memory: the share of the earlier rounds' sums that is kept.
-        overshoot: each update is stretched by this factor.
+        patches: drawn afresh for each round, if there are more.
+        rule: how they are coded.
+        memory: the share of the earlier updates' sums that is kept.
+        overshoot: each update is stretched by this factor; at 0 the atoms stay as they are.
         anchor: the start atoms, times this, are added to sum(x y'), so rare atoms do not drift.
         prior: an atom's threshold rises by this times the log of how rarely it is used.
+        batch: the atoms are updated after this many patches, and not only once a round.
+        growth: each round's batches are this many times the last one's, so that the atoms settle.
+        renew: dead and duplicate atoms are replaced after each round.
+        tolerance: learning stops once a round changes its figures by less than this share.
     """
 
     rounds: int
     patches: int
-    thresholds: Thresholds
+    rule: Thresholds | Inference
     memory: float = 0.0
     overshoot: float = 1.0
     anchor: float = 0.0
     prior: float = 0.0
+    batch: int | None = None
+    growth: float = 1.0
+    renew: bool = False
+    tolerance: float = 0.0
 
 
 class Learned(NamedTuple):
@@ -52,11 +77,154 @@ class Learned(NamedTuple):
     costs: Floats
 
 
-def _moments_of(examples: Examples, coder: Coder, corners: Indices) -> Moments:
-    masks = None if examples.mask is None else cut_patches(examples.mask, corners, coder.size)
-    moments = coder.new_moments()
-    coder.code(cut_patches(examples.plane, corners, coder.size), masks, moments)
-    return moments
+class Round(NamedTuple):
+    """The state after a round, and its figures: the root mean square residual, and the sparsity."""
+
+    learned: Learned
+    rule: Thresholds | Inference
+    error: float
+    atoms_per_patch: float
+
+    @property
+    def noise(self) -> float:
+        return self.rule.noise if isinstance(self.rule, Inference) else 1.0
+
+
+def coder_for(learned: Learned, rule: Thresholds | Inference, max_atoms: int | None) -> AnyCoder:
+    """The coder of any method."""
+    if isinstance(rule, Inference):
+        return PaperCoder(learned.atoms, rule, max_atoms=max_atoms)
+    return Coder(learned.atoms, rule, costs=learned.costs, max_atoms=max_atoms)
+
+
+def _dealt(corners: Indices, most: int) -> Iterator[Indices]:
+    """Parts of at most `most`, dealt like cards so that each is a fair sample."""
+    count = -(-len(corners) // most)
+    return (np.ascontiguousarray(corners[first::count]) for first in range(count))
+
+
+def _study(examples: Examples, coder: AnyCoder, corners: Indices) -> tuple[Moments, Codes | None]:
+    (patches, masks), moments = examples.cut(corners, coder.size), coder.new_moments()
+    if isinstance(coder, PaperCoder) and coder.inference.updates_coefficients:
+        return moments, Codes.of(coder.explain(patches, masks, moments))
+    coder.code(patches, masks, moments)
+    return moments, None
+
+
+def _update(
+    examples: Examples, coder: AnyCoder, corners: Indices, sums: Moments, anchors: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Code a batch into `sums`. Return the updated atoms, and the batch's own uses and errors."""
+    chunk, method = CHUNK, None
+    if isinstance(coder, PaperCoder):
+        method = coder.inference.method
+        chunk = VARIATIONAL_CHUNK if method is Method.VARIATIONAL else PAPER_CHUNK
+    uses, errors, parts = np.zeros_like(sums.uses), np.zeros_like(sums.errors), []
+    for moments, codes in ordered_map(partial(_study, examples, coder), _dealt(corners, chunk)):
+        for running, part in zip(
+            (*sums[:3], uses, errors), (*moments[:3], *moments[2:]), strict=True
+        ):
+            running += part
+        parts += [codes] if codes else []
+
+    (count, pixels), updated = coder.atoms.shape, aligned_copy(coder.tables.atoms)
+    if parts:
+        refit_atoms(updated, parts, by_svd=method is Method.KSVD)
+    else:
+        cross = aligned_copy(sums.cross)
+        cross[:count, :pixels] += anchors
+        update_atoms(sums.second.copy(), cross, updated)
+    return updated[:count, :pixels], uses[:count], errors
+
+
+def _renewed(
+    examples: Examples, coder: AnyCoder, atoms: Floats, uses: Floats, random: np.random.Generator
+) -> Floats:
+    """Replace the spent atoms by what the worst coded of some random patches leave unexplained."""
+    spent, pixels = spent_atoms(atoms, uses), atoms.shape[1]
+    if not len(spent):
+        return atoms
+    count = min(CANDIDATES * len(spent), len(examples.corners))
+    patches, masks = examples.cut(random.choice(examples.corners, count, replace=False), coder.size)
+    fits = aligned_copy(patches)
+    coder.code(fits, masks)
+    residuals = aligned_copy(patches - fits)
+    energies = coder.centre(residuals, masks).energies
+    worst = np.argsort(-energies, kind="stable")[: min(len(spent), np.count_nonzero(energies))]
+    atoms = atoms.copy()
+    atoms[spent[: len(worst)]] = residuals[worst, :pixels] / np.sqrt(energies[worst, None])
+    return atoms
+
+
+def rounds_of(
+    examples: Examples,
+    start: Floats,
+    lessons: Lessons,
+    *,
+    max_atoms: int | None = None,
+    seed: int = 0,
+) -> Iterator[Round]:
+    """Algorithm 1's outer loop, from the atoms `start` (K, P * P).
+
+    Departure: eq. 53 takes the residual under the atoms that the patches were coded with, before
+    their update.
+    """
+    random, available = np.random.default_rng(seed), len(examples.corners)
+    atoms, costs, rule = start, np.zeros(len(start), np.float32), lessons.rule
+    anchors, sums, before = np.float32(lessons.anchor) * start, None, (math.inf, math.inf, math.inf)
+    batch_size = float(lessons.batch or available)
+    for _ in range(lessons.rounds if available else 0):
+        corners = examples.corners
+        if available > lessons.patches:
+            corners = corners[np.sort(random.integers(available, size=lessons.patches))]
+        uses, errors = np.zeros(len(atoms), np.float32), np.zeros(3)
+        for batch in _dealt(corners, int(batch_size)):
+            coder = coder_for(Learned(atoms, costs), rule, max_atoms)
+            sums = sums or coder.new_moments()
+            for running in sums:
+                running *= np.float32(lessons.memory)
+            updated, batch_uses, batch_errors = _update(examples, coder, batch, sums, anchors)
+            uses, errors = uses + batch_uses, errors + batch_errors
+            atoms = atoms + np.float32(lessons.overshoot) * (updated - atoms)
+            atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+            credit = sums.uses[: len(atoms)] + UNUSED_SHARE * sums.uses[: len(atoms)].mean() + 1
+            costs = np.float32(lessons.prior) * np.log(credit.mean() / credit)
+        batch_size = min(batch_size * lessons.growth, available)
+        if lessons.renew:
+            atoms = _renewed(examples, coder, atoms, uses, random)
+
+        squares, freedoms, pixels = errors
+        noise = rule.noise if isinstance(rule, Inference) else 1.0
+        if isinstance(rule, Inference) and rule.learns_noise:
+            expected = (squares + freedoms) * noise**2
+            rule = replace(
+                rule, noise=math.sqrt((expected + 2 * NOISE_RATE) / (pixels + 2 * NOISE_SHAPE))
+            )
+        error = noise * math.sqrt(squares / max(pixels, 1))
+        state = Round(Learned(atoms, costs), rule, error, float(uses.sum()) / len(corners))
+        yield state
+        now = state.error, state.atoms_per_patch, state.noise
+        if all(abs(a - b) < lessons.tolerance * a for a, b in zip(now, before, strict=True)):
+            return
+        before = now
+
+
+def last_round(
+    examples: Examples,
+    start: Floats,
+    lessons: Lessons,
+    *,
+    max_atoms: int | None = None,
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> Round:
+    """The state after all rounds; without any, the start."""
+    last = Round(Learned(start, np.zeros(len(start), np.float32)), lessons.rule, 0.0, 0.0)
+    rounds = rounds_of(examples, start, lessons, max_atoms=max_atoms, seed=seed)
+    for done, state in enumerate(rounds, 1):
+        last = state
+        progress("Learning", done / lessons.rounds)
+    return last
 
 
 def learn(
@@ -68,30 +236,7 @@ def learn(
     seed: int = 0,
     progress: Progress = no_progress,
 ) -> Learned:
-    """Adapt the atoms `start` (K, P * P) to the examples: Algorithm 1, with the noise known."""
-    random = np.random.default_rng(seed)
-    (count, pixels), available = start.shape, len(examples.corners)
-    atoms, costs, sums = start, np.zeros(count, np.float32), None
-    for done in range(lessons.rounds if available else 0):
-        coder = Coder(atoms, lessons.thresholds, costs=costs, max_atoms=max_atoms)
-        corners = examples.corners
-        if available > lessons.patches:
-            corners = corners[np.sort(random.integers(available, size=lessons.patches))]
-        sums = sums or coder.new_moments()
-        for running in sums:
-            running *= np.float32(lessons.memory)
-        n_chunks = -(-len(corners) // CHUNK)
-        chunks = (np.ascontiguousarray(corners[first::n_chunks]) for first in range(n_chunks))
-        for moments in ordered_map(partial(_moments_of, examples, coder), chunks):
-            for running, part in zip(sums, moments, strict=True):
-                running += part
-
-        cross, updated = aligned_copy(sums.cross), aligned_copy(coder.tables.atoms)
-        cross[:count, :pixels] += np.float32(lessons.anchor) * start
-        update_atoms(sums.second.copy(), cross, updated)
-        atoms = atoms + np.float32(lessons.overshoot) * (updated[:count, :pixels] - atoms)
-        atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
-        uses = sums.uses[:count] + UNUSED_SHARE * sums.uses[:count].mean() + 1
-        costs = np.float32(lessons.prior) * np.log(uses.mean() / uses)
-        progress("Learning", (done + 1) / lessons.rounds)
-    return Learned(atoms, costs)
+    """Adapt the atoms `start` (K, P * P) to the examples."""
+    return last_round(
+        examples, start, lessons, max_atoms=max_atoms, seed=seed, progress=progress
+    ).learned

@@ -1,19 +1,28 @@
 """Fitting the dictionary, and the settings that go with it, to the image at hand."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bksvd_cli.frames import Flags, Floats
 from bksvd_cli.kernels.lanes import aligned_zeros
-from bksvd_cli.model.coding import Coder
-from bksvd_cli.model.dictionary import start_dictionary
-from bksvd_cli.model.learning import Examples, learn
-from bksvd_cli.model.patches import cut_patches, patch_means
+from bksvd_cli.model.coding import AnyCoder, Coder
+from bksvd_cli.model.dictionary import (
+    ATOMS,
+    PATCH_SIZE,
+    checked_atoms,
+    overcomplete_dct,
+    start_dictionary,
+)
+from bksvd_cli.model.learning import Examples, coder_for, last_round, learn
+from bksvd_cli.model.lessons import paper_lessons
+from bksvd_cli.model.patches import Grid, patch_means
 from bksvd_cli.model.schedules import CODING, Schedule, lessons_for, schedule_for
 from bksvd_cli.reports import Progress, no_progress
-from bksvd_cli.settings import RestoreSettings
+from bksvd_cli.settings import Method, RestoreSettings
 
 PROBE_PATCHES = 1000  # Enough to tell how many atoms a patch takes to within a few percent.
 
@@ -22,8 +31,9 @@ PROBE_PATCHES = 1000  # Enough to tell how many atoms a patch takes to within a 
 class Adapted:
     """All that `restore_planes` needs to know about an image."""
 
-    coder: Coder
+    coder: AnyCoder
     schedule: Schedule
+    noise: float = 1.0  # As learned by eq. 53, in the planes' units; the coder allows for it.
 
 
 def examples_from(samples: Sequence[tuple[Floats, Flags | None]], size: int) -> Examples:
@@ -45,9 +55,31 @@ def examples_from(samples: Sequence[tuple[Floats, Flags | None]], size: int) -> 
 
 def _atoms_per_patch(examples: Examples, coder: Coder) -> float:
     corners = examples.corners[:: len(examples.corners) // PROBE_PATCHES + 1].copy()
-    masks = None if examples.mask is None else cut_patches(examples.mask, corners, coder.size)
-    freedoms = coder.code(cut_patches(examples.plane, corners, coder.size), masks)
+    freedoms = coder.code(*examples.cut(corners, coder.size))
     return float(freedoms.sum()) / max(len(corners), 1)
+
+
+def _adapt_as_in_paper(
+    samples: Sequence[tuple[Floats, Flags | None]],
+    settings: RestoreSettings,
+    given: Floats | None,
+    progress: Progress,
+) -> Adapted:
+    """Sec. VI: start from the overcomplete DCT, then code every patch and average plainly."""
+    start = overcomplete_dct(ATOMS, PATCH_SIZE) if given is None else given
+    examples = examples_from(samples, math.isqrt(start.shape[1]))
+    frozen = settings.iterations == 0 or (given is not None and settings.iterations is None)
+    lessons = paper_lessons(settings, gaps=examples.mask is not None, frozen=frozen)
+    state = last_round(
+        examples,
+        start,
+        lessons,
+        max_atoms=settings.max_atoms,
+        seed=settings.seed,
+        progress=progress,
+    )
+    coder = coder_for(state.learned, state.rule, settings.max_atoms)
+    return Adapted(coder, Schedule(Grid(), weighted=False), state.noise)
 
 
 def adapt(
@@ -55,14 +87,17 @@ def adapt(
     settings: RestoreSettings,
     *,
     colour: bool,
-    dictionary: Floats | None = None,
+    dictionary: ArrayLike | None = None,
     progress: Progress = no_progress,
 ) -> Adapted:
     """Learn from sample planes with unit noise; for colour, from those of brightness.
 
     A given `dictionary` is used as it is, unless the settings ask for iterations.
     """
-    start = start_dictionary() if dictionary is None else dictionary
+    given = None if dictionary is None else checked_atoms(dictionary)
+    if settings.method is not Method.TUNED:
+        return _adapt_as_in_paper(samples, settings, given, progress)
+    start = start_dictionary() if given is None else given
     first = Coder(start, CODING, max_atoms=settings.max_atoms)
     examples = examples_from(samples, first.size)
     atoms_per_patch = _atoms_per_patch(examples, first)

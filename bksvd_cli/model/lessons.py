@@ -1,0 +1,70 @@
+"""How the paper's methods learn, and how `train` does. The paper names no rounds or samples."""
+
+import math
+from dataclasses import replace
+
+from bksvd_cli.model.coding import Thresholds
+from bksvd_cli.model.inference import Inference
+from bksvd_cli.model.learning import Lessons
+from bksvd_cli.settings import CodingSettings, Method
+
+ROUNDS = 16  # Twice as many add less than 0.05 dB.
+PATCHES = {  # In a round: for the quick methods, all that 256x256 pixels hold.
+    Method.GREEDY: 65_536,
+    Method.KSVD: 65_536,
+    Method.SEQUENTIAL: 24_576,
+    Method.VARIATIONAL: 1536,
+}
+BATCH, MEMORY = 4096, 0.8
+REFITTING_BATCH = 16_384  # Refitting forgets earlier batches, so one must be enough to learn from.
+# Unseen pixels take their own estimates, which holds the atoms back, so updates are bolder.
+MEMORY_WITH_GAPS, OVERSHOOT_WITH_GAPS = 0.5, 1.8
+NOISE_ROUNDS, NOISE_PATCHES = 6, 8192  # Eq. 53 alone is then within 1% of where it settles.
+
+TRAINING_ROUNDS = 100
+TRAINING_TOLERANCE = 3e-4  # Further rounds lower the held-out error by less than half a percent.
+TRAINING_GROWTH = 1.1
+TRAINING_THRESHOLDS = Thresholds(first=12, fall=1, last=8, flat=1.2)
+TRAINING = Lessons(TRAINING_ROUNDS, 0, TRAINING_THRESHOLDS, memory=0.7, overshoot=1.5, batch=6400)
+ATOMS_PER_SIDE = 5 / 8  # Given more atoms than this, a clean patch teaches each one too little.
+
+
+def paper_lessons(settings: CodingSettings, *, gaps: bool, frozen: bool = False) -> Lessons:
+    """For one of the paper's methods. If `frozen`, the atoms stay and only the noise is learned.
+
+    Departure: but for `ksvd`, the atoms are updated after each batch, and not once a round.
+    """
+    method, bayesian = settings.method, settings.method is not Method.KSVD
+    rule = Inference(method, learns_noise=bayesian and settings.sigma is None)
+    if frozen:
+        patches = min(PATCHES[method], NOISE_PATCHES)
+        return Lessons(NOISE_ROUNDS * rule.learns_noise, patches, rule, overshoot=0)
+    refits = settings.update_coefficients or not bayesian
+    return Lessons(
+        ROUNDS if settings.iterations is None else settings.iterations,
+        PATCHES[method],
+        replace(rule, updates_coefficients=refits),
+        memory=MEMORY_WITH_GAPS if gaps else MEMORY,
+        overshoot=OVERSHOOT_WITH_GAPS if gaps else 1.0,
+        batch=None if not bayesian else REFITTING_BATCH if refits else BATCH,
+        renew=True,
+    )
+
+
+def training_lessons(settings: CodingSettings, available: int, *, gaps: bool) -> Lessons:
+    """Every round goes over the whole sample, so that rounds can be compared."""
+    lessons = TRAINING if settings.method is Method.TUNED else paper_lessons(settings, gaps=gaps)
+    return replace(
+        lessons,
+        rounds=TRAINING_ROUNDS if settings.iterations is None else settings.iterations,
+        patches=available,
+        growth=TRAINING_GROWTH,
+        renew=True,
+        tolerance=TRAINING_TOLERANCE,
+    )
+
+
+def training_max_atoms(settings: CodingSettings, size: int) -> int | None:
+    """The most atoms that a patch may take while training."""
+    tuned = settings.method is Method.TUNED
+    return settings.max_atoms or (math.ceil(ATOMS_PER_SIDE * size) if tuned else None)
