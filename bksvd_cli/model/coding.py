@@ -178,7 +178,8 @@ def code_plane(
             chunk = corners[first : first + CHUNK]
             patches = cut_patches(plane, chunk, size)
             freedoms = coder.code(patches, None if mask is None else cut_patches(mask, chunk, size))
-            weights = 1 / (1 + freedoms) if weighted else np.isfinite(freedoms).astype(np.float32)
+            shares = 1 / (1 + freedoms) if weighted else np.isfinite(freedoms)
+            weights = shares.astype(np.float32, copy=False)
             overlap.add_patches(
                 patches, chunk - top * width, weights, taper, size, sums[0], sums[-1]
             )

@@ -128,7 +128,7 @@ class PaperCoder(AnyCoder):
         return posterior
 
     def _rates(self, gammas: Floats) -> Doubles:
-        """Eq. 33 at nu = 0, up to MOST_RATE; infinite without atoms, so such a patch stays empty."""
+        """Eq. 33 at nu = 0, up to MOST_RATE; infinite without atoms, so that none gets in."""
         sums = gammas.sum(axis=1, dtype=np.float64)
         return np.where(sums > 0, self._weight / np.maximum(sums, self._weight / MOST_RATE), np.inf)
 
@@ -176,7 +176,7 @@ class PaperCoder(AnyCoder):
         return posterior
 
     def _vary(self, patches: Floats, masks: Floats, gammas: Floats) -> Posterior:
-        """Sec. IV, on the patches where some atom has evidence; in the rest all gammas decay to 0."""
+        """Sec. IV, on the patches where an atom has evidence; in the rest, gammas decay to 0."""
         posterior, (count, pixels) = self._new_posterior(len(patches)), self.atoms.shape
         (s, q, gaps), limits = self._empty_model(patches, masks), self._rates(gammas)
         busy = np.flatnonzero((q * q - s).max(axis=1) > limits)

@@ -31,10 +31,10 @@ class Codes(NamedTuple):
 def refit_atoms(atoms: Floats, parts: Sequence[Codes], *, by_svd: bool) -> None:
     """Update each atom in turn, in place, and then its coefficients, which later atoms see.
 
-    With R the residual without the atom (eq. 72) over the patches that use it, the atom is R's first
-    singular vector (eq. 6) if `by_svd`, and else that of eq. 51. A coefficient becomes its posterior
-    mean given the others, d'r / (d'd + 1 / gamma); for K-SVD gamma is infinite. An unseen pixel
-    takes its own estimate.
+    With R the residual without the atom (eq. 72) over the patches that use it, the atom is R's
+    first singular vector (eq. 6) if `by_svd`, and else that of eq. 51. A coefficient becomes its
+    posterior mean given the others, d'r / (1 + 1 / gamma); for K-SVD gamma is infinite. An unseen
+    pixel takes its own estimate.
     """
     firsts = np.cumsum([0, *(len(part.residuals) for part in parts)])
     patches = np.concatenate(

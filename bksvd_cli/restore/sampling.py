@@ -34,7 +34,7 @@ def _greys(frame: Frame, *, colour: bool) -> Iterator[tuple[Doubles, Flags | Non
     unseen, count = frame.unseen(), frame.pixels.shape[2]
     together = min(COLOUR_CHANNELS, count) if colour else 1
     for channels in [range(together), *([c] for c in range(together, count))]:
-        seen = None if unseen is None else ~unseen[..., channels].any(axis=2)
+        seen = None if unseen is None else np.logical_not(unseen[..., channels].any(axis=2))
         grey = np.zeros(frame.pixels.shape[:2])
         for c in channels:
             np.add(grey, frame.pixels[..., c], out=grey, where=True if seen is None else seen)
@@ -60,14 +60,12 @@ def sources_in(series: Series, sigma: float | None, seed: int) -> Iterator[Sourc
 
 def _noise_of(planes: tuple[tuple[Doubles, Flags | None], ...]) -> float:
     width = min(plane.shape[1] for plane, _ in planes)
-    unseen = [np.zeros(p.shape, bool) if seen is None else ~seen for p, seen in planes]
-    stacks = (np.vstack([p[:, :width] for p in ps]) for ps in ([p for p, _ in planes], unseen))
-    plane, gaps = stacks
-    return white_sigma(plane, gaps if gaps.any() else None)
+    strips = [p if seen is None else np.where(seen, p, np.nan) for p, seen in planes]
+    return white_sigma(np.vstack([strip[:, :width] for strip in strips]))
 
 
 class Reservoir:
-    """Holds up to `capacity` patches; each one offered is as likely as any other to be among them."""
+    """Holds up to `capacity` patches; each one offered is equally likely to be among them."""
 
     def __init__(self, capacity: int, size: int, seed: int) -> None:
         self.capacity, self.size, self.offered = capacity, size, 0

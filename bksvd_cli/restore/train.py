@@ -96,7 +96,7 @@ def learn(
     dictionary: ArrayLike | None = None,
     progress: Progress = no_progress,
 ) -> Trained:
-    """Sample the series, holding one at a time, and learn. Pixels under their masks are not read."""
+    """Sample the series, one at a time, and learn. Pixels under their masks are not read."""
     start = _start(settings, dictionary)
     size = math.isqrt(start.shape[1])
     capacity = settings.patches or PATCHES.get(settings.method, TUNED_PATCHES)
@@ -205,7 +205,7 @@ def _sources(
     masks = iter(() if shared else mask)
     mismatch = UsageError("Give one mask for all images, or as many masks as images.")
     for image in [images] if hasattr(images, "__array_interface__") else images:
-        own = mask if shared else next(masks, finished)
+        own: Any = mask if shared else next(masks, finished)
         if own is finished:
             raise mismatch
         series, layout = as_series(image, channel_axis)
