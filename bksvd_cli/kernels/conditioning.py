@@ -42,6 +42,7 @@ class Scene(NamedTuple):
     values: Floats  # (channels, height, width): what was seen, and the estimate so far elsewhere.
     guide: Floats  # The mean of the channels.
     doubts: Floats  # Each pixel's noise, in variances of its patch; negative if it is not observed.
+    trusts: Floats  # Each pixel's weight in the distance between patches.
     means: Floats  # Of the guide's patch with that corner.
     penalties: Floats  # A factor of 1 or more on the distance to the patch with that corner.
 
@@ -88,13 +89,16 @@ def _covariance(scene: Scene, corner: int, prior: Prior, scratch: Scratch) -> tu
     rows, covariance = pointer(scratch.rows), pointer(scratch.covariance)
     cut_patch(guide + corner, width, SIZE, rows)
     reference = load(rows, 0, PIXELS) - means[corner]
+    cut_patch(pointer(scene.trusts) + corner, width, SIZE, rows)
+    trusts = load(rows, 0, PIXELS) / total(load(rows, 0, PIXELS))
     for member in range(members):
         cut_patch(guide + group[member], width, SIZE, rows + member * PIXELS)
     weights = distances = ZERO
     for member in range(members):
         patch = load(rows, member * PIXELS, PIXELS) - means[group[member]]
         gaps = patch - reference
-        distance = total(gaps * gaps) * PER_PIXEL
+        gaps -= total(gaps * trusts)
+        distance = total(gaps * gaps * trusts)
         root = np.sqrt((distance + prior.alike) * pointer(scene.penalties)[group[member]])
         scale = ONE / (root * np.sqrt(root))
         store(rows, member * PIXELS, patch * scale)

@@ -35,12 +35,13 @@ from bksvd_cli.reports import Progress, no_progress, part_of
 
 CHUNK = 512  # References for one thread at a time.
 # The prior was searched on the CC0 training photographs. Halving any number costs under 0.05 dB.
-SMOOTH = 0.1
+SMOOTH = 0.15
 REACH = 1.2  # In pixels, of the smooth part's correlation.
 WHITE = 0.004
 NUGGET = 0.2
 ALIKE = 1.0  # Added to d_j, so that one lucky match does not take all the weight.
-PENALTY = 0.7  # A wholly unseen patch counts as this much further away: it would confirm itself.
+TRUST = 0.1  # In d_j, the weight of a pixel that the reference did not see.
+PENALTY = 1.0  # A wholly unseen patch counts as this much further away: it would confirm itself.
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,7 @@ def refine(
         values=aligned_copy(planes),
         guide=aligned_copy(planes.mean(axis=0)),
         doubts=aligned_copy(doubts),
+        trusts=aligned_copy(np.where(doubts == 0, np.float32(1), np.float32(TRUST))),
         means=aligned_zeros(height, width),
         penalties=aligned_copy(1 + np.float32(PENALTY) * patch_means(doubts != 0, SIZE)),
     )

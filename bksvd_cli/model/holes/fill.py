@@ -15,7 +15,7 @@ from bksvd_cli.model.pyramid import block_sums, depths, double, halve, smooth_fi
 from bksvd_cli.reports import Progress, no_progress, part_of
 
 SHALLOW = 2  # Pixels this near a seen one are coded; deeper ones start from half the size.
-DOUBT = 8.0  # That start counts as an observation, with this times the variance of its patch.
+DOUBT = 1.0  # That start counts as an observation, with this times the variance of its patch.
 CODING_SHARE = 0.2  # Of the time.
 PROBE = Pass(step=4)  # What tells the variance of a fill that had no passes.
 

@@ -16,7 +16,9 @@ from bksvd_cli.model.pyramid import block_sums, box_means, depths, double, smoot
 
 BLOCK = 12  # The side of what is borrowed. Blocks overlap by half.
 WIDE = 5  # Damage of this depth, so 9 pixels across, is a hole at its scale.
-COARSER = 0.8  # Each coarser scale gets this share: its errors cost more, and show more.
+COARSER = 0.65  # Each coarser scale gets this share: its errors cost more, and show more.
+STRENGTH = 0.8
+ROUGHNESS_HEADROOM = 1.4
 ENERGY_WIDTH = 7  # Over which detail is measured.
 POOL = 8000  # Donors at most. Each batch of blocks looks among a few of them,
 DONORS = 512  # so that neighbours do not repeat the same one.
@@ -49,7 +51,11 @@ def texture_for(
             widen(holes)
     smooth = np.array([box_means(box_means(plane, 3), 3) for plane in planes])
     detail, lost = planes - smooth, ~seen
-    borrowed = _borrowed(smooth + added, detail, seen, lost if grain else lost & holes, random)
+    energy = box_means(np.square(detail).mean(axis=0) * seen, 3) + LEAST_ENERGY
+    # Spread as a logarithm, or one edge beside a hole would make all of it rough.
+    roughness = np.exp(smooth_fill(np.log(energy), seen) / 2)
+    wanted = lost if grain else lost & holes
+    borrowed = _borrowed(smooth + added, roughness, detail, seen, wanted, random)
 
     density = np.maximum(box_means(lost, ENERGY_WIDTH), LEAST_ENERGY)
     present, offered = (
@@ -58,18 +64,17 @@ def texture_for(
     )
     # A lone pixel does not show as smooth, so it keeps the best estimate.
     company = np.clip((9 * box_means(lost, 3) - 1) / 2, 0, 1)
-    aim = np.where(holes, offered, np.minimum(offered, (GRAIN_HEADROOM * grain) ** 2) * company)
+    noise = np.minimum(offered, (GRAIN_HEADROOM * grain) ** 2) * company
+    texture = np.minimum(STRENGTH**2 * offered, np.square(ROUGHNESS_HEADROOM * roughness))
+    aim = np.maximum(noise, texture * holes)
     return added + borrowed * (np.sqrt(np.maximum(aim - present, 0) / offered) * lost)
 
 
 def _borrowed(
-    smooth: Floats, detail: Floats, seen: Flags, wanted: Flags, random: np.random.Generator
+    smooth: Floats, roughness: Floats, detail: Floats, seen: Flags, wanted: Flags, random: np.random.Generator
 ) -> Floats:
     """The donors' detail, blended so that its variance is kept."""
     height, width = seen.shape
-    energy = box_means(np.square(detail).mean(axis=0) * seen, 3) + LEAST_ENERGY
-    # Spread as a logarithm, or one edge beside a hole would make all of it rough.
-    roughness = np.exp(smooth_fill(np.log(energy), seen) / 2)
     guides = _blocks(np.array([smooth.mean(axis=0), roughness, *smooth]))
     half = BLOCK // 2
     needed = patch_means(np.pad(wanted, BLOCK), BLOCK)[::half, ::half] > 0
