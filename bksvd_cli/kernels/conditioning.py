@@ -28,9 +28,8 @@ from bksvd_cli.kernels.overlap import cut_patch
 SIZE = 8
 PIXELS = SIZE * SIZE
 PER_PIXEL = np.float32(1 / PIXELS)
-BRIGHTNESS_IGNORED = np.float32(
-    0.99 * PIXELS
-)  # In matching; the rest outweighs the keys' rounding.
+SHIFT_IGNORED = np.float32(0.9)  # Of a gap in brightness, so that 1% of its square is distance.
+SQUARED_SHIFT_IGNORED = np.float32(PIXELS * (1 - (1 - SHIFT_IGNORED) ** 2))
 BRIGHTNESS_VARIANCE = np.float32(4)  # Of a patch's mean, in variances of its pixels: all but free.
 ROUNDING_FLOOR = np.float32(5e-5)  # Of a pixel's variance: float32 cannot factor below that.
 SUMS = 3  # For each channel: the estimates, their squares and their variances.
@@ -59,7 +58,8 @@ class Prior(NamedTuple):
 class Scratch(NamedTuple):
     keys: Floats  # Shaped like the search window.
     group: Indices  # (members,)
-    rows: Floats  # (members + 1, PIXELS)
+    patches: Floats  # (members + 1, channels, PIXELS), the reference first.
+    rows: Floats  # (members, PIXELS)
     covariance: Floats  # (PIXELS, PIXELS)
     factor: Floats  # (PIXELS, PIXELS)
     surprises: Floats  # (channels,)
@@ -75,30 +75,42 @@ def _find_group(scene: Scene, corner: int, scratch: Scratch) -> None:
         for column in range(0, columns, LANES):
             at, there = row * columns + column, window + row * width + column
             gap = load(means, there, LANES) - means[corner]
-            distance = larger(load(keys, at, LANES) - gap * gap * BRIGHTNESS_IGNORED, 1)
+            distance = larger(load(keys, at, LANES) - gap * gap * SQUARED_SHIFT_IGNORED, 1)
             store(keys, at, tagged(distance * load(pointer(scene.penalties), there, LANES), at))
     keys[(corner - window) // width * columns + (corner - window) % width] = np.inf
     choose_nearest(scratch.keys, window, width, len(scratch.group), pointer(scratch.group))
 
 
 @step
+def _cut_channels(values: Floats, corner: int, patches: Pointer) -> None:
+    channels, height, width = values.shape
+    for channel in range(channels):
+        start = pointer(values) + (channel * height * width + corner)
+        cut_patch(start, width, SIZE, patches + channel * PIXELS)
+
+
+@step
 def _covariance(scene: Scene, corner: int, prior: Prior, scratch: Scratch) -> tuple[float, float]:
     """Fill `scratch.covariance`. Return a pixel's variance, and the white part of that."""
-    members, width = len(scratch.group), scene.guide.shape[1]
-    guide, means, group = pointer(scene.guide), pointer(scene.means), pointer(scratch.group)
-    rows, covariance = pointer(scratch.rows), pointer(scratch.covariance)
-    cut_patch(guide + corner, width, SIZE, rows)
-    reference = load(rows, 0, PIXELS) - means[corner]
+    (channels, _, width), members = scene.values.shape, len(scratch.group)
+    group, rows = pointer(scratch.group), pointer(scratch.rows)
+    covariance, reference = pointer(scratch.covariance), pointer(scratch.patches)
     cut_patch(pointer(scene.trusts) + corner, width, SIZE, rows)
     trusts = load(rows, 0, PIXELS) / total(load(rows, 0, PIXELS))
+    _cut_channels(scene.values, corner, reference)
+    candidates, length = reference + channels * PIXELS, channels * PIXELS
     for member in range(members):
-        cut_patch(guide + group[member], width, SIZE, rows + member * PIXELS)
+        _cut_channels(scene.values, group[member], candidates + member * length)
     weights = distances = ZERO
     for member in range(members):
-        patch = load(rows, member * PIXELS, PIXELS) - means[group[member]]
-        gaps = patch - reference
-        gaps -= total(gaps * trusts)
-        distance = total(gaps * gaps * trusts)
+        candidate, squares = candidates + member * length, splat(0, PIXELS)
+        for at in range(0, length, PIXELS):
+            gaps = load(candidate, at, PIXELS) - load(reference, at, PIXELS)
+            gaps -= total(gaps * trusts) * SHIFT_IGNORED
+            squares += gaps * gaps
+        distance = total(squares * trusts) / np.float32(channels)
+        patch = load(candidate, member % channels * PIXELS, PIXELS)
+        patch -= total(patch) * PER_PIXEL
         root = np.sqrt((distance + prior.alike) * pointer(scene.penalties)[group[member]])
         scale = ONE / (root * np.sqrt(root))
         store(rows, member * PIXELS, patch * scale)
@@ -127,8 +139,7 @@ def _observe(
     covariance, factor = pointer(scratch.covariance), pointer(scratch.factor)
     surprises, variances = pointer(scratch.surprises), out + channels * PIXELS
     for channel in range(channels):
-        cut_patch(values + channel * height * width, width, SIZE, factor)
-        mean = total(load(factor, 0, PIXELS)) * PER_PIXEL
+        mean = total(load(pointer(scratch.patches), channel * PIXELS, PIXELS)) * PER_PIXEL
         store(out, channel * PIXELS, splat(mean, PIXELS))
         surprises[channel] = ONE
     for pixel in range(PIXELS):

@@ -17,7 +17,7 @@ from bksvd_cli.restore.estimate_noise import measure
 from bksvd_cli.restore.fillers import fit_fillers
 from bksvd_cli.restore.filling import Filler, fill_frame
 from bksvd_cli.restore.tiles import MARGIN
-from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Method, Quality
+from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Method, NoiseKind, Quality
 
 FITTING_SHARE = 0.1  # Of the time.
 FILLING_SHARE = 0.5  # Of the time, with denoising.
@@ -93,7 +93,7 @@ def fit(
         )  # fmt: skip
         progress, sigmas = part_of(progress, FILLING_SHARE, 1), denoiser.noise.channel_sigmas
     elif settings.sigma is None:
-        sigmas = measure(seen).channel_sigmas
+        sigmas = measure(seen, kind=NoiseKind.WHITE).channel_sigmas
     else:
         sigmas = (settings.sigma,) * series.frames[0].pixels.shape[2]
     fillers, warnings = fit_fillers(seen, np.array(sigmas), settings, dictionary, progress)

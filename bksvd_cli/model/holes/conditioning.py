@@ -10,8 +10,8 @@ seen pixels, and u the others, the posterior is::
 
     mean = C_us C_ss^-1 y_s        covariance = C_uu - C_us C_ss^-1 C_su
 
-Overlapping patches are averaged by their precision at each pixel. C comes from the mean of the
-channels, and serves them all, so colours do not part at an edge.
+Overlapping patches are averaged by their precision at each pixel. The x_j come from each channel in
+turn, and C serves all channels, so colours do not part at an edge.
 
 Departure: the paper has no such stage. It takes the place of the filter in `model/groups.py`, which
 needs many passes to move a filled pixel, and ends lower.
@@ -95,7 +95,8 @@ def posteriors_of(scene: kernels.Scene, references: Indices, settings: Pass) -> 
     scratch = kernels.Scratch(
         keys=aligned_zeros(*settings.window),
         group=np.zeros(settings.members, np.int32),
-        rows=aligned_zeros(settings.members + 1, PIXELS),
+        patches=aligned_zeros(settings.members + 1, channels, PIXELS),
+        rows=aligned_zeros(settings.members, PIXELS),
         covariance=aligned_zeros(PIXELS, PIXELS),
         factor=aligned_zeros(PIXELS, PIXELS),
         surprises=aligned_zeros(channels),
