@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bksvd_cli.frames import Doubles, Flags, Floats, Samples, Series
+from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples, Series
 from bksvd_cli.model.coding import Coder
 from bksvd_cli.model.dictionary import start_dictionary
 from bksvd_cli.model.holes.fill import Recipe
@@ -19,17 +19,39 @@ from bksvd_cli.restore.filling import Filler, Scale
 from bksvd_cli.restore.tiles import sample_boxes
 from bksvd_cli.settings import InpaintSettings, Method, Quality
 
-CONTRAST_PERCENTILES = (1, 99)  # So that stars and hot pixels do not set the scale.
+PERCENTILES = (1, 50, 99)  # So that stars and hot pixels do not set the scale.
 VALUES_SORTED = 20_000
 MODEL_ERROR = 1 / 80  # Of the contrast: what a sparse code of a noise-free picture leaves.
-VISIBLE_NOISE = (0.025, 0.04)  # Of the contrast: from no grain in thin damage, to all of it.
+VISIBLE_NOISE = (0.02, 0.035)  # Of the contrast: from no grain in thin damage, to all of it.
 
-Sample = tuple[Samples, Flags]
-"""Pixels (height, width, channels), and where they were seen (channels, height, width)."""
+
+def sample_of(series: Series, seed: int) -> Series:
+    """Parts of a series that stand for it, one below another in a single frame.
+
+    Its damage is marked as no data, and so is the room beside parts that are narrower.
+    """
+    parts = [
+        Frame(part.pixels.copy(), part.unseen())  # A view would keep a stack's frame alive.
+        for part in (frame.crop(box) for _, frame, box in sample_boxes(series, seed))
+    ]
+    first = series.frames[0] if all(_is_blind(part) for part in parts) else None
+    parts = parts if first is None else [Frame(first.pixels, first.unseen())]
+    width = max(part.pixels.shape[1] for part in parts)
+    pixels, unseen = [], []
+    for part in parts:
+        room = ((0, 0), (0, width - part.pixels.shape[1]), (0, 0))
+        lost = np.broadcast_to(False if part.nodata is None else part.nodata, part.pixels.shape)
+        pixels.append(np.pad(np.where(lost, 0, part.pixels), room))
+        unseen.append(np.pad(lost, room, constant_values=True))
+    return replace(series, frames=[Frame(np.concatenate(pixels), np.concatenate(unseen))])
+
+
+def _is_blind(part: Frame) -> bool:
+    return part.nodata is not None and bool(part.nodata.all())
 
 
 def fit_fillers(
-    series: Series,
+    sample: Series,
     sigmas: Doubles,
     settings: InpaintSettings,
     dictionary: ArrayLike | None,
@@ -38,26 +60,20 @@ def fit_fillers(
     """A filler for the colour channels and one for each other, and what to warn of.
 
     Args:
-        series: with its damage marked as no data.
+        sample: from `sample_of`.
         sigmas: the noise of each channel.
     """
-    samples = []
-    for _, frame, box in sample_boxes(series, settings.seed):
-        part = frame.crop(box)
-        unseen = part.unseen()
-        seen = np.ones(part.pixels.shape, bool) if unseen is None else ~unseen
-        samples.append((part.pixels.copy(), np.moveaxis(seen, -1, 0).copy()))
+    (frame,) = sample.frames
+    all_seen = np.logical_not(np.moveaxis(np.asarray(frame.nodata), -1, 0), order="C")
     count = len(sigmas)
-    together = min(COLOUR_CHANNELS, count) if series.colour else 1
+    together = min(COLOUR_CHANNELS, count) if sample.colour else 1
     fillers, warnings = [], []
     for first, stop in pairwise([0, *range(together, count + 1)]):
         channels, sigma = slice(first, stop), np.sqrt(np.mean(np.square(sigmas[first:stop])))
-        offsets, contrast = _levels(samples, channels, series)
+        seen = all_seen[channels]
+        offsets, contrast = _levels(frame.pixels[..., channels], seen)
         scale = Scale(channels, offsets, float(np.hypot(MODEL_ERROR * contrast, sigma)) or 1.0)
-        greys = [
-            (scale.planes_of(pixels, seen[channels]).mean(axis=0), seen[channels].all(axis=0))
-            for pixels, seen in samples
-        ]
+        greys = [(scale.planes_of(frame.pixels, seen).mean(axis=0), seen.all(axis=0))]
         span = part_of(progress, first / count, stop / count)
         if settings.method is Method.TUNED:
             visible = np.interp(sigma, np.multiply(VISIBLE_NOISE, contrast), (0, 1))
@@ -75,17 +91,13 @@ def fit_fillers(
     return tuple(fillers), tuple(warnings)
 
 
-def _levels(samples: list[Sample], channels: slice, series: Series) -> tuple[Doubles, float]:
+def _levels(pixels: Samples, seen: Flags) -> tuple[Doubles, float]:
     """Each channel's median, and the range that most values of the widest one lie in."""
     medians, contrasts, ranges = [], [], []
-    for c in range(channels.start, channels.stop):
-        values = np.concatenate([pixels[..., c][seen[c]] for pixels, seen in samples])
-        if not len(values):  # The few seen pixels lie outside the samples.
-            frame = series.frames[0]
-            values = frame.pixels[..., c][~np.asarray(frame.unseen())[..., c]]
-        values = values if len(values) else np.zeros(1)
+    for plane, its_seen in zip(np.moveaxis(pixels, -1, 0), seen, strict=True):
+        values = plane[its_seen] if its_seen.any() else np.zeros(1)
         some = values[:: len(values) // VALUES_SORTED | 1].astype(np.float64)
-        low, median, high = np.percentile(some, sorted([*CONTRAST_PERCENTILES, 50]), method="lower")
+        low, median, high = np.percentile(some, PERCENTILES, method="lower")
         medians.append(median)
         contrasts.append(high - low)
         ranges.append(float(values.max()) - float(values.min()))

@@ -14,10 +14,10 @@ from bksvd_cli.restore import denoise as denoising
 from bksvd_cli.restore.arrays import as_series, choose
 from bksvd_cli.restore.damage import Damage, masks_for, with_damage
 from bksvd_cli.restore.estimate_noise import measure
-from bksvd_cli.restore.fillers import fit_fillers
+from bksvd_cli.restore.fillers import fit_fillers, sample_of
 from bksvd_cli.restore.filling import Filler, fill_frame
 from bksvd_cli.restore.tiles import MARGIN
-from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Method, NoiseKind, Quality
+from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Method, Quality
 
 FITTING_SHARE = 0.1  # Of the time.
 FILLING_SHARE = 0.5  # Of the time, with denoising.
@@ -85,6 +85,7 @@ def fit(
         masks: one for each frame; None to fill what is NaN or declared as no data.
     """
     seen, denoiser = with_damage(series, masks, settings.grow), None
+    sample = sample_of(seen, settings.seed)
     if settings.denoise:
         shared = {k: v for k, v in asdict(settings).items() if k not in ("denoise", "grow")}
         denoiser = denoising.fit(
@@ -93,10 +94,10 @@ def fit(
         )  # fmt: skip
         progress, sigmas = part_of(progress, FILLING_SHARE, 1), denoiser.noise.channel_sigmas
     elif settings.sigma is None:
-        sigmas = measure(seen, kind=NoiseKind.WHITE).channel_sigmas
+        sigmas = measure(sample).channel_sigmas
     else:
-        sigmas = (settings.sigma,) * series.frames[0].pixels.shape[2]
-    fillers, warnings = fit_fillers(seen, np.array(sigmas), settings, dictionary, progress)
+        sigmas = (settings.sigma,) * sample.frames[0].pixels.shape[2]
+    fillers, warnings = fit_fillers(sample, np.array(sigmas), settings, dictionary, progress)
     warnings = tuple(dict.fromkeys([*warnings, *(denoiser.warnings if denoiser else ())]))
     sigma = float(np.sqrt(np.mean(np.square(sigmas))))
     return Inpainter(settings, fillers, sigma, denoiser, warnings)

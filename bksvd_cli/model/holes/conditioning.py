@@ -30,6 +30,7 @@ from bksvd_cli.kernels.conditioning import PIXELS, SIZE, SUMS
 from bksvd_cli.kernels.lanes import aligned_copy, aligned_zeros
 from bksvd_cli.model.groups import STAGE
 from bksvd_cli.model.patches import Grid, patch_means
+from bksvd_cli.model.pyramid import widen
 from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, no_progress, part_of
 
@@ -49,16 +50,18 @@ class Pass:
     """One pass over the patches that hold a wanted pixel.
 
     Attributes:
-        step: the distance between reference patches.
+        step: the distance between reference patches; at most 6.
         members: k.
         window: rows and columns of the candidates around a reference.
         overshoot: the change is stretched by this; below 1, it is averaged with the last pass.
+        settled: a pixel that changed by less, like all its neighbours, gets no further pass.
     """
 
     step: int
     members: int = 96
     window: tuple[int, int] = (32, 32)
     overshoot: float = 1.0
+    settled: float = 0.0
 
     @property
     def least_side(self) -> int:
@@ -136,9 +139,6 @@ def refine(
     channels, height, width = planes.shape
     if min(height, width) < max(settings.least_side for settings in passes):
         raise ValueError(f"planes of {planes.shape} do not hold the search window")
-    where, slots = np.flatnonzero(wanted), np.full((height, width), -1, np.int32)
-    slots.ravel()[where] = np.arange(len(where))
-    touching = (patch_means(wanted, SIZE) > 0).ravel()
     scene = kernels.Scene(
         values=aligned_copy(planes),
         guide=aligned_copy(planes.mean(axis=0)),
@@ -147,15 +147,35 @@ def refine(
         means=aligned_zeros(height, width),
         penalties=aligned_copy(1 + np.float32(PENALTY) * patch_means(doubts != 0, SIZE)),
     )
-    values = scene.values.reshape(channels, -1)
+    values, pixels = scene.values.reshape(channels, -1), np.flatnonzero(wanted)
+    latest = np.empty((1 + SUMS * channels, len(pixels)), np.float32)
+    moving = np.arange(len(pixels))
     for index, settings in enumerate(passes):
-        grid = Grid(settings.step, settings.step, settings.step // 2, index)
-        corners = grid.corners((height, width), SIZE, 0, height)
+        where, slots = pixels[moving], np.full((height, width), -1, np.int32)
+        slots.ravel()[where] = np.arange(len(where))
         scene.means[:] = patch_means(scene.guide, SIZE)
         span = part_of(progress, index / len(passes), (index + 1) / len(passes))
-        sums = _sums(scene, corners[touching[corners]], settings, slots, span)
-        means = sums[1:] / sums[0]
-        change, squares, scaled = np.split(means[1:], SUMS)
+        sums = _sums(scene, _references(slots >= 0, settings.step, index), settings, slots, span)
+        latest[:, moving] = means = sums[1:] / sums[0]
+        change = means[1 : 1 + channels]
         values[:, where] = updated = values[:, where] + np.float32(settings.overshoot) * change
         scene.guide.ravel()[where] = updated.mean(axis=0)
-    return scene.values, Posterior(means[0], scaled, np.maximum(squares - change * change, 0))
+
+        moved = np.zeros((height, width), bool)
+        moved.ravel()[where] = np.abs(change).max(axis=0) > settings.settled
+        widen(moved)
+        moving = np.flatnonzero(moved.ravel()[pixels])
+        if not len(moving):
+            break
+    change, squares, scaled = np.split(latest[1:], SUMS)
+    return scene.values, Posterior(latest[0], scaled, np.maximum(squares - change * change, 0))
+
+
+def _references(wanted: Flags, step: int, phase: int) -> Indices:
+    """The corners on a grid whose patches hold a wanted pixel away from their own edge."""
+    corners = Grid(step, step, step // 2, phase).corners(wanted.shape, SIZE, 0, len(wanted))
+    inner = wanted.copy()
+    for view in (inner, inner.T):  # The image's own edge lies at the edge of every patch.
+        view[1] |= view[0]
+        view[-2] |= view[-1]
+    return corners[patch_means(inner, SIZE - 2).ravel()[corners + wanted.shape[1] + 1] > 0]

@@ -25,15 +25,21 @@ def _lessons(rounds: int) -> Lessons:
     return Lessons(rounds, 6400, LEARNING, memory=0.5, overshoot=1.8, anchor=20, prior=1.0)
 
 
-def _passes(step: int, members: int, *overshoots: float) -> tuple[Pass, ...]:
+def _passes(step: int, members: int, settled: float, *overshoots: float) -> tuple[Pass, ...]:
     """Early passes overshoot, to get there sooner. Late ones fall short, which averages them."""
-    return tuple(Pass(step, members, overshoot=overshoot) for overshoot in overshoots)
+    return tuple(Pass(step, members, overshoot=factor, settled=settled) for factor in overshoots)
 
 
 EFFORTS = {
-    Quality.FAST: Effort(_lessons(2), Grid(2, 3, 1), _passes(5, 64, 1.4, 1.1, 0.7)),
-    Quality.BALANCED: Effort(_lessons(4), Grid(2, 2, 1), _passes(4, 128, 1.5, 1.5, 1.2, 0.9, 0.6)),
+    Quality.FAST: Effort(_lessons(2), Grid(2, 3, 1), _passes(5, 64, 0.5, 1.4, 1.1, 0.7)),
+    Quality.BALANCED: Effort(
+        _lessons(4),
+        Grid(2, 2, 1),
+        _passes(4, 96, 0.4, 1.4, 1.5, 1.3) + _passes(4, 144, 0.4, 1.0, 0.7, 0.5),
+    ),
     Quality.BEST: Effort(
-        _lessons(12), Grid(1, 2, 1), _passes(4, 128, *[1.5] * 5) + _passes(3, 192, 1.2, 1, 0.7, 0.5)
+        _lessons(12),
+        Grid(1, 2, 1),
+        _passes(4, 128, 0.0, *[1.5] * 5) + _passes(3, 192, 0.2, 1.2, 1.0, 0.7, 0.5),
     ),
 }
