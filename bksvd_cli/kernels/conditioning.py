@@ -188,8 +188,8 @@ def add_posteriors(
 ) -> None:
     """Add each estimate's change from `values` to its pixel's row of sums, by its precision.
 
-    slots (height, width) names that row, or is negative. sums (n_slots, 2 + SUMS * channels) starts
-    with the weight and the count of patches.
+    slots (height, width) names that row, or is negative. sums (n_slots, 1 + SUMS * channels) starts
+    with the weight.
     """
     channels, height, width = values.shape
     for g in range(len(references)):
@@ -202,10 +202,9 @@ def add_posteriors(
                 continue
             row, weight = pointer(sums) + slot * sums.shape[1], ONE / variances[pixel]
             row[0] += weight
-            row[1] += ONE
             for channel in range(channels):
                 old = pointer(values)[channel * height * width + at]
                 change = estimates[channel * PIXELS + pixel] - old
-                row[2 + channel] += weight * change
-                row[2 + channels + channel] += weight * change * change
-                row[2 + 2 * channels + channel] += variances[PIXELS + channel]
+                row[1 + channel] += weight * change
+                row[1 + channels + channel] += weight * change * change
+                row[1 + 2 * channels + channel] += variances[PIXELS + channel]

@@ -70,16 +70,15 @@ class Pass:
 
 
 class Posterior(NamedTuple):
-    """What the last pass found at the wanted pixels, in reading order; (channels, n) or (n,).
+    """What the last pass found at the wanted pixels, in reading order; (channels, n).
 
     Attributes:
-        variance: the mean of the overlapping patches' posterior variances.
-        scaled: the same, with each patch's scaled to the errors that it made on its seen pixels.
+        variance: the mean of the overlapping patches' posterior variances, each scaled to the errors
+            that its patch made on its seen pixels.
         spread: the variance among the patches' estimates.
     """
 
     variance: Floats
-    scaled: Floats
     spread: Floats
 
 
@@ -113,7 +112,7 @@ def _sums(
     scene: kernels.Scene, references: Indices, settings: Pass, slots: Indices, progress: Progress
 ) -> Floats:
     """A column for each slot; see `kernels.conditioning.add_posteriors` for the rows."""
-    sums = aligned_zeros(slots.max() + 1, 2 + SUMS * len(scene.values))
+    sums = aligned_zeros(slots.max() + 1, 1 + SUMS * len(scene.values))
     chunks = np.array_split(references, -(-len(references) // CHUNK))
     results = ordered_map(lambda chunk: posteriors_of(scene, chunk, settings), chunks)
     for done, (chunk, posteriors) in enumerate(zip(chunks, results, strict=True), 1):
@@ -148,7 +147,7 @@ def refine(
         penalties=aligned_copy(1 + np.float32(PENALTY) * patch_means(doubts != 0, SIZE)),
     )
     values, pixels = scene.values.reshape(channels, -1), np.flatnonzero(wanted)
-    latest = np.empty((1 + SUMS * channels, len(pixels)), np.float32)
+    latest = np.empty((SUMS * channels, len(pixels)), np.float32)
     moving = np.arange(len(pixels))
     for index, settings in enumerate(passes):
         where, slots = pixels[moving], np.full((height, width), -1, np.int32)
@@ -157,7 +156,7 @@ def refine(
         span = part_of(progress, index / len(passes), (index + 1) / len(passes))
         sums = _sums(scene, _references(slots >= 0, settings.step, index), settings, slots, span)
         latest[:, moving] = means = sums[1:] / sums[0]
-        change = means[1 : 1 + channels]
+        change = means[:channels]
         values[:, where] = updated = values[:, where] + np.float32(settings.overshoot) * change
         scene.guide.ravel()[where] = updated.mean(axis=0)
 
@@ -167,8 +166,8 @@ def refine(
         moving = np.flatnonzero(moved.ravel()[pixels])
         if not len(moving):
             break
-    change, squares, scaled = np.split(latest[1:], SUMS)
-    return scene.values, Posterior(latest[0], scaled, np.maximum(squares - change * change, 0))
+    change, squares, variance = np.split(latest, SUMS)
+    return scene.values, Posterior(variance, np.maximum(squares - change * change, 0))
 
 
 def _references(wanted: Flags, step: int, phase: int) -> Indices:

@@ -111,7 +111,7 @@ def _fill(
     result = (planes if final else refined)[inside]
     if not with_variance:
         return Filled(result)
-    variance = error_variance(posterior, seen, wanted, depth, coarse_variance)
+    variance = error_variance(posterior, seen, wanted, coarse_variance)
     return Filled(result, variance + np.square(result - refined[inside]))
 
 
