@@ -1,7 +1,7 @@
 """Inpainting: learn from the pixels that were seen, fill the others, and denoise all if asked."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Literal, TypedDict, Unpack, overload
 
 import numpy as np
@@ -14,6 +14,7 @@ from bksvd_cli.restore import denoise as denoising
 from bksvd_cli.restore.arrays import as_series, choose
 from bksvd_cli.restore.damage import Damage, masks_for, with_damage
 from bksvd_cli.restore.estimate_noise import measure
+from bksvd_cli.restore.fill_and_denoise import denoise_filled
 from bksvd_cli.restore.fillers import fit_fillers, sample_of
 from bksvd_cli.restore.filling import Filler, fill_frame
 from bksvd_cli.restore.tiles import MARGIN
@@ -21,6 +22,7 @@ from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Method, Quality
 
 FITTING_SHARE = 0.1  # Of the time.
 FILLING_SHARE = 0.5  # Of the time, with denoising.
+TWICE_FROM = 0.2  # With a smaller share missing, a second round of denoising gains next to nothing.
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,12 @@ class Inpainter:
         )  # fmt: skip
         if self.denoiser is None:
             return filled
-        damage, inside = damage.crop(outer), region.within(outer)
-        clean = self.denoiser.restore(
-            Frame(filled.pixels, damage.unseen & ~damage.wanted), region=inside,
-            with_deviation=with_deviation, progress=part_of(progress, share, 1),
+        scattered = damage.count() > TWICE_FROM * height * width
+        return denoise_filled(
+            filled, damage.crop(outer), self.denoiser, region.within(outer),
+            twice=scattered and self.settings.effort is not Quality.FAST,
+            progress=part_of(progress, share, 1),
         )  # fmt: skip
-        return replace(clean, filled=damage.crop(inside).count())
 
 
 def fit(

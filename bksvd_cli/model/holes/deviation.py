@@ -15,10 +15,11 @@ SPREAD_WEIGHT = 0.5
 EXPONENT = 1.12
 FACTOR = 0.73
 GROWTH = 0.9  # The logarithm of the further factor where all of 3x3 pixels are missing.
-INHERITED = 1.0  # The share of the error at half the size that stays in a pixel started from there.
 
 
-def error_variance(posterior: Posterior, seen: Flags, wanted: Flags, coarse: Floats | None) -> Floats:
+def error_variance(
+    posterior: Posterior, seen: Flags, wanted: Flags, coarse: Floats | None
+) -> Floats:
     """(channels, height, width), and 0 where nothing was filled.
 
     Args:
@@ -27,5 +28,5 @@ def error_variance(posterior: Posterior, seen: Flags, wanted: Flags, coarse: Flo
     own = (posterior.variance + SPREAD_WEIGHT * posterior.spread) ** EXPONENT
     own *= FACTOR * np.exp(GROWTH * box_means(~seen, 3)[wanted])
     variance = np.zeros((len(own), *seen.shape), np.float32)
-    variance[:, wanted] = own if coarse is None else own + INHERITED * coarse[:, wanted]
+    variance[:, wanted] = own if coarse is None else own + coarse[:, wanted]
     return variance

@@ -83,7 +83,8 @@ def _fill(
             part_of(progress, 0, coarse_share),
         )  # fmt: skip
         planes = np.where(seen, planes, double(small, seen.shape))
-        coarse_variance = None if coarse_variance is None else double(coarse_variance, seen.shape)
+        if coarse_variance is not None:
+            coarse_variance = double(coarse_variance, seen.shape) * deep
     else:
         planes = smooth_fill(planes, seen)
     doubts = np.where(depth <= SHALLOW, -np.sign(depth), DOUBT).astype(np.float32)

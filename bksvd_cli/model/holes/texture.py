@@ -71,7 +71,12 @@ def texture_for(
 
 
 def _borrowed(
-    smooth: Floats, roughness: Floats, detail: Floats, seen: Flags, wanted: Flags, random: np.random.Generator
+    smooth: Floats,
+    roughness: Floats,
+    detail: Floats,
+    seen: Flags,
+    wanted: Flags,
+    random: np.random.Generator,
 ) -> Floats:
     """The donors' detail, blended so that its variance is kept."""
     height, width = seen.shape
