@@ -127,7 +127,7 @@ def _strokes(strength: Samples, *, lossy: bool) -> Flags:
     middle, peaks = ~faint & ~strong, _peaks(strength)
 
     def rough(tones: Flags) -> bool:
-        return np.count_nonzero(peaks & tones) > ROUGH * np.count_nonzero(tones)
+        return bool(np.count_nonzero(peaks & tones) > ROUGH * np.count_nonzero(tones))
 
     solid = strength > top / 2
     if lossy and solid.any():  # Ringing overshoots a colour that is not at the end of the range.
@@ -156,7 +156,7 @@ def _peaks(strength: Samples) -> Flags:
 
 def _looks_inverted(marked: Flags) -> bool:
     """Most is marked, and what is left is not spread evenly, as scattered loss leaves it."""
-    share = np.count_nonzero(marked) / marked.size
+    share = int(np.count_nonzero(marked)) / marked.size
     if not 0.5 < share <= MOST_SCATTERED:
         return share > 0.5
     lost = marked

@@ -90,7 +90,9 @@ def _cut_channels(values: Floats, corner: int, patches: Pointer) -> None:
 
 
 @step
-def _covariance(scene: Scene, corner: int, prior: Prior, scratch: Scratch) -> tuple[float, float]:
+def _covariance(
+    scene: Scene, corner: int, prior: Prior, scratch: Scratch
+) -> tuple[np.float32, np.float32]:
     """Fill `scratch.covariance`. Return a pixel's variance, and the white part of that."""
     (channels, _, width), members = scene.values.shape, len(scratch.group)
     group, rows = pointer(scratch.group), pointer(scratch.rows)
@@ -132,7 +134,12 @@ def _covariance(scene: Scene, corner: int, prior: Prior, scratch: Scratch) -> tu
 
 @step
 def _observe(
-    scene: Scene, corner: int, variance: float, white: float, scratch: Scratch, out: Pointer
+    scene: Scene,
+    corner: int,
+    variance: np.float32,
+    white: np.float32,
+    scratch: Scratch,
+    out: Pointer,
 ) -> None:
     channels, height, width = scene.values.shape
     values, doubts = pointer(scene.values) + corner, pointer(scene.doubts) + corner

@@ -19,7 +19,7 @@ def block_sums(planes: Samples) -> Samples:
     return rows[..., ::2] + rows[..., 1::2]
 
 
-def halve(planes: Floats, seen: Flags) -> tuple[Floats, Flags]:
+def halve(planes: Floats, seen: Flags) -> tuple[Samples, Flags]:
     """The mean of the seen pixels in each block, and where there were any."""
     counts = block_sums(seen.astype(np.float32))
     return block_sums(planes * seen) / np.maximum(counts, 1), counts > 0
@@ -42,7 +42,7 @@ def smooth_fill(planes: Floats, seen: Flags) -> Floats:
     return np.where(seen, planes, double(smooth_fill(*halve(planes, seen)), seen.shape))
 
 
-def box_means(plane: Floats | Flags, width: int) -> Floats:
+def box_means(plane: Samples, width: int) -> Floats:
     """The mean around each pixel of (height, width), over an odd `width` of up to 15."""
     height, length = plane.shape
     return patch_means(np.pad(plane, width // 2, mode="symmetric"), width)[:height, :length]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,7 +138,7 @@ def _merged(flags: Flags) -> Flags:
 
 
 def _in_any_channel(flags: Flags) -> Flags:
-    return flags[..., 0] if flags.shape[2] == 1 else flags.any(axis=2)
+    return reduce(np.logical_or, np.moveaxis(flags, -1, 0))
 
 
 def _cells(flags: Flags) -> Flags:

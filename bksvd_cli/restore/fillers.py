@@ -1,5 +1,6 @@
 """Fitting the scale, the dictionary and the grain with which a series is filled."""
 
+import math
 from dataclasses import replace
 from itertools import pairwise
 
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples, Series
 from bksvd_cli.model.coding import Coder
-from bksvd_cli.model.dictionary import start_dictionary
+from bksvd_cli.model.dictionary import checked_atoms, start_dictionary
 from bksvd_cli.model.holes.fill import Recipe
 from bksvd_cli.model.holes.schedules import CODING, EFFORTS
 from bksvd_cli.model.learning import learn
@@ -56,39 +57,31 @@ def fit_fillers(
     settings: InpaintSettings,
     dictionary: ArrayLike | None,
     progress: Progress,
-) -> tuple[tuple[Filler, ...], tuple[str, ...]]:
-    """A filler for the colour channels and one for each other, and what to warn of.
+) -> tuple[Filler, ...]:
+    """A filler for the colour channels, and one for each other.
 
     Args:
         sample: from `sample_of`.
         sigmas: the noise of each channel.
     """
-    (frame,) = sample.frames
+    (frame,), count, fillers = sample.frames, len(sigmas), []
     all_seen = np.logical_not(np.moveaxis(np.asarray(frame.nodata), -1, 0), order="C")
-    count = len(sigmas)
+    tuned = settings.method is Method.TUNED
     together = min(COLOUR_CHANNELS, count) if sample.colour else 1
-    fillers, warnings = [], []
     for first, stop in pairwise([0, *range(together, count + 1)]):
-        channels, sigma = slice(first, stop), np.sqrt(np.mean(np.square(sigmas[first:stop])))
-        seen = all_seen[channels]
+        channels = slice(first, stop)
+        seen, sigma = all_seen[channels], math.hypot(*sigmas[channels]) / math.sqrt(stop - first)
         offsets, contrast = _levels(frame.pixels[..., channels], seen)
-        scale = Scale(channels, offsets, float(np.hypot(MODEL_ERROR * contrast, sigma)) or 1.0)
-        greys = [(scale.planes_of(frame.pixels, seen).mean(axis=0), seen.all(axis=0))]
+        unit = math.hypot(MODEL_ERROR * contrast, sigma) or 1.0
+        if settings.sigma and not tuned:  # The paper's coders then take the noise to be 1.
+            unit = sigma / math.sqrt(stop - first)
+        scale = Scale(channels, offsets, unit)
+        grey = scale.planes_of(frame.pixels, seen).mean(axis=0), seen.all(axis=0)
         span = part_of(progress, first / count, stop / count)
-        if settings.method is Method.TUNED:
-            visible = np.interp(sigma, np.multiply(VISIBLE_NOISE, contrast), (0, 1))
-            recipe = _tuned_recipe(greys, settings, dictionary, span)
-            fillers.append(Filler(scale, recipe, float(visible * sigma / scale.unit)))
-        else:
-            adapted = adapt(
-                greys, settings, colour=stop - first > 1, dictionary=dictionary, progress=span
-            )
-            grid, weighted = adapted.schedule.grid, adapted.schedule.weighted
-            passes = EFFORTS[Quality.FAST].passes
-            recipe = Recipe(adapted.coder, grid, passes, weighted, coding_only=True)
-            fillers.append(Filler(scale, recipe, None))
-            warnings += getattr(adapted, "warnings", ())
-    return tuple(fillers), tuple(warnings)
+        recipe = (_tuned_recipe if tuned else _paper_recipe)(grey, settings, dictionary, span)
+        visible = float(np.interp(sigma, np.multiply(VISIBLE_NOISE, contrast), (0, 1)))
+        fillers.append(Filler(scale, recipe, visible * sigma / unit if tuned else None))
+    return tuple(fillers)
 
 
 def _levels(pixels: Samples, seen: Flags) -> tuple[Doubles, float]:
@@ -105,20 +98,37 @@ def _levels(pixels: Samples, seen: Flags) -> tuple[Doubles, float]:
 
 
 def _tuned_recipe(
-    greys: list[tuple[Floats, Flags]],
+    grey: tuple[Floats, Flags],
     settings: InpaintSettings,
     dictionary: ArrayLike | None,
     progress: Progress,
 ) -> Recipe:
     """A given `dictionary` is used as it is, unless the settings ask for iterations."""
     effort = EFFORTS[settings.effort]
-    start = start_dictionary() if dictionary is None else np.asarray(dictionary)
+    start = start_dictionary() if dictionary is None else checked_atoms(dictionary)
     lessons = effort.lessons
     if settings.iterations is not None or dictionary is not None:
         lessons = replace(lessons, rounds=settings.iterations or 0)
     atoms, costs = learn(
-        examples_from(greys, round(start.shape[1] ** 0.5)), start, lessons,
-        max_atoms=settings.max_atoms, seed=settings.seed, progress=progress,
-    )  # fmt: skip
+        examples_from([grey], math.isqrt(start.shape[1])),
+        start,
+        lessons,
+        max_atoms=settings.max_atoms,
+        seed=settings.seed,
+        progress=progress,
+    )
     coder = Coder(atoms, CODING, costs=costs, max_atoms=settings.max_atoms)
     return Recipe(coder, effort.grid, effort.passes)
+
+
+def _paper_recipe(
+    grey: tuple[Floats, Flags],
+    settings: InpaintSettings,
+    dictionary: ArrayLike | None,
+    progress: Progress,
+) -> Recipe:
+    """Sec. VI-B: code with the `dictionary`, or without one learn from the masked observations."""
+    adapted = adapt([grey], settings, colour=False, dictionary=dictionary, progress=progress)
+    return Recipe(
+        adapted.coder, adapted.schedule.grid, EFFORTS[Quality.FAST].passes, as_in_paper=True
+    )

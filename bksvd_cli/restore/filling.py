@@ -133,7 +133,7 @@ def _fill_tile(
             progress=part_of(progress, index / len(fillers), (index + 1) / len(fillers)),
         )  # fmt: skip
         if filler.grain is not None:
-            texture = texture_for(planes, seen.any(axis=0), filler.grain, random)
+            texture = texture_for(planes, np.logical_or.reduce(seen), filler.grain, random)
             if texture is not None:
                 planes = planes + texture
                 variance = None if variance is None else variance + np.square(texture)

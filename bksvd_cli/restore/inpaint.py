@@ -1,5 +1,6 @@
 """Inpainting: learn from the pixels that were seen, fill the others, and denoise all if asked."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal, TypedDict, Unpack, overload
@@ -37,7 +38,10 @@ class Inpainter:
     fillers: tuple[Filler, ...]
     sigma: float
     denoiser: denoising.Denoiser | None = None
-    warnings: tuple[str, ...] = ()
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return () if self.denoiser is None else self.denoiser.warnings
 
     @property
     def few_counts(self) -> bool:
@@ -53,7 +57,7 @@ class Inpainter:
         with_deviation: bool = False,
         progress: Progress = no_progress,
     ) -> Restored:
-        """Fill one of the series' frames. Without denoising, other pixels come back as they were."""
+        """Fill one of the series' frames. Without denoising, other pixels keep their values."""
         height, width, _ = frame.pixels.shape
         region = region or Box(0, 0, height, width)
         damage = Damage.of(frame, mask, self.settings.grow)
@@ -99,10 +103,9 @@ def fit(
         sigmas = measure(sample).channel_sigmas
     else:
         sigmas = (settings.sigma,) * sample.frames[0].pixels.shape[2]
-    fillers, warnings = fit_fillers(sample, np.array(sigmas), settings, dictionary, progress)
-    warnings = tuple(dict.fromkeys([*warnings, *(denoiser.warnings if denoiser else ())]))
-    sigma = float(np.sqrt(np.mean(np.square(sigmas))))
-    return Inpainter(settings, fillers, sigma, denoiser, warnings)
+    fillers = fit_fillers(sample, np.array(sigmas), settings, dictionary, progress)
+    sigma = math.hypot(*sigmas) / math.sqrt(len(sigmas))
+    return Inpainter(settings, fillers, sigma, denoiser)
 
 
 class Options(TypedDict, total=False):

@@ -22,7 +22,7 @@ def fill_channels(
     If they differ, each channel is first filled alone. Then only what the others do not explain is
     filled again, which in a photograph is far smoother than the channel itself.
     """
-    count, wanted = len(planes), wanted.any(axis=0)
+    count, wanted = len(planes), np.logical_or.reduce(wanted)
     if (seen == seen[0]).all():
         return fill_planes(
             planes,

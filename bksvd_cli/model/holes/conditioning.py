@@ -13,8 +13,8 @@ seen pixels, and u the others, the posterior is::
 Overlapping patches are averaged by their precision at each pixel. The x_j come from each channel in
 turn, and C serves all channels, so colours do not part at an edge.
 
-Departure: the paper has no such stage. It takes the place of the filter in `model/groups.py`, which
-needs many passes to move a filled pixel, and ends lower.
+Departure: the paper has no such stage. The filter of `model/groups.py` would take the filled pixels
+for observations, and move them only a little in each pass.
 """
 
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, no_progress, part_of
 
 CHUNK = 512  # References for one thread at a time.
-# The prior was searched on the CC0 training photographs. Halving any number costs under 0.05 dB.
+# The prior was searched on the CC0 training photographs, where it has a broad optimum.
 SMOOTH = 0.15
 REACH = 1.2  # In pixels, of the smooth part's correlation.
 WHITE = 0.004
@@ -73,8 +73,8 @@ class Posterior(NamedTuple):
     """What the last pass found at the wanted pixels, in reading order; (channels, n).
 
     Attributes:
-        variance: the mean of the overlapping patches' posterior variances, each scaled to the errors
-            that its patch made on its seen pixels.
+        variance: the mean of the overlapping patches' posterior variances, each scaled to the
+            errors that its patch made on its seen pixels.
         spread: the variance among the patches' estimates.
     """
 

@@ -1,12 +1,12 @@
 """Filling, coarse to fine: code the patches near seen pixels, and refine all by group passes."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bksvd_cli.frames import Flags, Floats
-from bksvd_cli.model.coding import Coder, code_plane
+from bksvd_cli.frames import Flags, Floats, Samples
+from bksvd_cli.model.coding import AnyCoder, code_plane
 from bksvd_cli.model.color import opponent_basis
 from bksvd_cli.model.holes.conditioning import Pass, refine
 from bksvd_cli.model.holes.deviation import error_variance
@@ -26,14 +26,13 @@ class Recipe:
 
     Attributes:
         passes: for every scale.
-        coding_only: the paper's way. The passes serve only where no patch reaches.
+        as_in_paper: patches are averaged plainly, and the passes serve only the coarser scales.
     """
 
-    coder: Coder
+    coder: AnyCoder
     grid: Grid
     passes: tuple[Pass, ...]
-    weighted: bool = True
-    coding_only: bool = False
+    as_in_paper: bool = False
 
 
 class Filled(NamedTuple):
@@ -49,92 +48,83 @@ def fill_planes(
     wanted: Flags,
     recipe: Recipe,
     *,
+    finest: bool = True,
     with_variance: bool = False,
     progress: Progress = no_progress,
 ) -> Filled:
     """Estimate the wanted pixels of planes (channels, height, width) from the seen ones.
 
     The planes are finite, of any size, and scaled so that detail below 1 does not matter. At least
-    one pixel is seen, and one is wanted.
+    one pixel is seen, and one is wanted. Only the `finest` scale is coded.
+
+    Departure: the paper fills no further than a patch reaches.
     """
-    return _fill(planes, seen, wanted, recipe, True, with_variance, progress)
-
-
-def _fill(
-    planes: Floats,
-    seen: Flags,
-    wanted: Flags,
-    recipe: Recipe,
-    finest: bool,
-    with_variance: bool,
-    progress: Progress,
-) -> Filled:
-    height, width = seen.shape
-    side = max(recipe.coder.size, *(settings.least_side for settings in recipe.passes))
     depth = depths(seen, SHALLOW + 1)
     deep = wanted & (depth > SHALLOW)
-    coarse_variance, coarse_share = None, 0.0
+    inherited, started = None, 0.0
     if deep.any():
         small, small_seen = halve(planes, seen)
         small_wanted = block_sums(wanted) & ~small_seen
-        coarse_share = small_wanted.sum() / wanted.sum()
-        small, coarse_variance = _fill(
-            small, small_seen, small_wanted, recipe, False, with_variance,
-            part_of(progress, 0, coarse_share),
+        started = np.count_nonzero(small_wanted) / (np.count_nonzero(wanted) + 1)
+        small, coarse = fill_planes(
+            small, small_seen, small_wanted, recipe, finest=False, with_variance=with_variance,
+            progress=part_of(progress, 0, started),
         )  # fmt: skip
         planes = np.where(seen, planes, double(small, seen.shape))
-        if coarse_variance is not None:
-            coarse_variance = double(coarse_variance, seen.shape) * deep
+        inherited = None if coarse is None else double(coarse, seen.shape) * deep
     else:
         planes = smooth_fill(planes, seen)
-    doubts = np.where(depth <= SHALLOW, -np.sign(depth), DOUBT).astype(np.float32)
+    progress = part_of(progress, started, 1)
 
-    extra = ((0, max(side - height, 0)), (0, max(side - width, 0)))
-    planes, doubts = _mirrored(planes, extra), _mirrored(doubts, extra)
-    coded = coarse_share + (1 - coarse_share) * (1 if recipe.coding_only else CODING_SHARE)
+    side = max(recipe.coder.size, *(settings.least_side for settings in recipe.passes))
+    inside = np.s_[:, : seen.shape[0], : seen.shape[1]]
+    planes, depth = _enlarged(planes, side, "symmetric"), _enlarged(depth, side, "symmetric")
+    targets, final = _enlarged(wanted, side, "constant"), finest and recipe.as_in_paper
+    coded = 1 if final else CODING_SHARE * finest
     if finest:
-        reached = wanted if recipe.coding_only else wanted & ~deep
-        planes = _coded(
-            planes,
-            doubts == 0,
-            np.pad(reached, extra),
-            recipe,
-            part_of(progress, coarse_share, coded),
-        )
-    inside = np.s_[:, :height, :width]
-    final = finest and recipe.coding_only
+        shallow = targets & (depth <= SHALLOW)
+        planes = _coded(planes, depth == 0, shallow, recipe, part_of(progress, 0, coded))
     if final and not with_variance:
         return Filled(planes[inside])
-    refined, posterior = refine(
-        planes, doubts, np.pad(wanted, extra), [PROBE] if final else recipe.passes,
-        part_of(progress, coded, 1),
-    )  # fmt: skip
+    doubts = np.where(depth <= SHALLOW, -np.sign(depth), DOUBT).astype(np.float32)
+    passes = [PROBE] if final else recipe.passes
+    refined, posterior = refine(planes, doubts, targets, passes, part_of(progress, coded, 1))
     result = (planes if final else refined)[inside]
     if not with_variance:
         return Filled(result)
-    variance = error_variance(posterior, seen, wanted, coarse_variance)
+    variance = error_variance(posterior, seen, wanted, inherited)
     return Filled(result, variance + np.square(result - refined[inside]))
 
 
-def _mirrored(planes: Floats, extra: tuple[tuple[int, int], ...]) -> Floats:
-    if not np.any(extra):
+def _enlarged(planes: Samples, side: int, mode: Literal["symmetric", "constant"]) -> Samples:
+    """Padded below and to the right, to at least `side`."""
+    if min(planes.shape[-2:]) >= side:
         return planes
-    return np.pad(planes, ((0, 0),) * (planes.ndim - 2) + extra, mode="symmetric")
+    extra = [(0, max(side - length, 0)) for length in planes.shape[-2:]]
+    return np.pad(planes, [(0, 0)] * (planes.ndim - 2) + extra, mode=mode)
 
 
 def _coded(
     planes: Floats, seen: Flags, wanted: Flags, recipe: Recipe, progress: Progress
 ) -> Floats:
-    """Eq. 73 for each opponent channel, at the wanted pixels."""
-    count = len(planes)
-    basis = opponent_basis(np.ones(count)).astype(np.float32) / np.float32(count**0.5)
-    coded = [
-        code_plane(
-            plane, recipe.coder, recipe.grid, seen=seen, wanted=wanted, weighted=recipe.weighted,
-            progress=part_of(progress, index / count, (index + 1) / count),
-        )[wanted]
-        for index, plane in enumerate(np.tensordot(basis, planes, 1))
-    ]  # fmt: skip
+    """Eq. 73 at the wanted pixels, in opponent channels. Before passes, brightness is enough."""
+    count, plain = len(planes), recipe.as_in_paper
+    basis = (opponent_basis(np.ones(count)) / count**0.5).astype(np.float32)[
+        : count if plain else 1
+    ]
+    changes = []
+    for index, plane in enumerate(np.tensordot(basis, planes, 1)):
+        span = part_of(progress, index / len(basis), (index + 1) / len(basis))
+        coded = code_plane(
+            plane,
+            recipe.coder,
+            recipe.grid,
+            seen=seen,
+            wanted=wanted,
+            weighted=not plain,
+            progress=span,
+        )
+        changes.append(coded[wanted] - plane[wanted])
     planes = planes.copy()
-    planes[:, wanted] = count * basis.T @ coded
+    planes[:, wanted] += count * basis.T @ changes
     return planes

@@ -1,4 +1,4 @@
-"""What each quality does to fill pixels. The numbers were searched on the CC0 training photographs."""
+"""How each quality fills pixels. The numbers were searched on the CC0 training photographs."""
 
 from dataclasses import dataclass
 

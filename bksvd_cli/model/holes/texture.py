@@ -1,8 +1,8 @@
 """Texture and grain for a fill, which as a posterior mean is smoother than its surroundings.
 
-At each scale, blocks of the fill look for intact blocks of the same shape, colour and roughness, and
-borrow as much of their finest detail as they lack. That detail is plausible and not true: it adds to
-the error. So thin damage gets none, unless the picture is noisy and it would show as a smooth streak.
+At each scale, blocks of the fill look for intact blocks of the same shape, colour and roughness,
+and borrow as much of their finest detail as they lack. That detail is plausible and not true: it
+adds to the error. So thin damage gets none, unless it would be a smooth streak in a noisy picture.
 """
 
 from itertools import product
@@ -17,8 +17,8 @@ from bksvd_cli.model.pyramid import block_sums, box_means, depths, double, smoot
 BLOCK = 12  # The side of what is borrowed. Blocks overlap by half.
 WIDE = 5  # Damage of this depth, so 9 pixels across, is a hole at its scale.
 COARSER = 0.65  # Each coarser scale gets this share: its errors cost more, and show more.
-STRENGTH = 0.8
-ROUGHNESS_HEADROOM = 1.4
+STRENGTH = 0.8  # Of the donors' detail: looks much like all of it, and adds half the error.
+ROUGHNESS_HEADROOM = 1.4  # Texture is at most this times what surrounds it; more is an edge.
 ENERGY_WIDTH = 7  # Over which detail is measured.
 POOL = 8000  # Donors at most. Each batch of blocks looks among a few of them,
 DONORS = 512  # so that neighbours do not repeat the same one.
@@ -45,7 +45,7 @@ def texture_for(
         return None
     added = np.zeros_like(planes)
     if holes.any():
-        coarse = texture_for(block_sums(planes) / 4, block_sums(seen), 0, random)
+        coarse = texture_for(block_sums(planes / np.float32(4)), block_sums(seen), 0, random)
         added = added if coarse is None else COARSER * double(coarse, seen.shape) * ~seen
         for _ in range(WIDE):
             widen(holes)
