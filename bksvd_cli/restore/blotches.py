@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bksvd_cli.frames import Flags, Floats, Samples
+from bksvd_cli.frames import Flags, Floats
 from bksvd_cli.model.pyramid import block_sums, double
 from bksvd_cli.model.scales import blur
 from bksvd_cli.reports import Progress, part_of
@@ -35,19 +35,19 @@ def restore_across_scales(
         return fine
     top, left = origin[0] % 2, origin[1] % 2  # So that every tile pairs the same pixels.
     # Sums of 2x2 pixels over 2 keep white noise at variance 1.
-    noisy: Samples
+    rims = ((0, 0), (top, 0), (left, 0))
+    filled = planes if seen is None else np.where(seen, planes, fine.planes)
     noisy, restored = (
-        block_sums(np.pad(part, ((0, 0), (top, 0), (left, 0)), mode="edge")) / 2
-        for part in (planes if seen is None else np.where(seen, planes, fine.planes), fine.planes)
+        block_sums(np.pad(part, rims, mode="edge")) for part in (filled, fine.planes)
     )
+    noisy /= 2
+    restored /= 2
     coarse, _ = restore_across_scales(
         noisy, adapted, origin=(origin[0] // 2, origin[1] // 2),
         progress=part_of(progress, 1 - COARSE_SHARE, 1), halvings=halvings - 1,
     )  # fmt: skip
     _, height, width = planes.shape
-    change = double(np.subtract(coarse, restored, dtype=np.float32), (height + top, width + left))[
-        :, top:, left:
-    ]
+    change = double(coarse - restored, (height + top, width + left))[:, top:, left:]
     for plane, its_change in zip(fine.planes, change, strict=True):
         plane += blur(its_change / 2, COARSE_BLUR)
     return fine

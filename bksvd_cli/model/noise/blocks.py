@@ -60,7 +60,8 @@ def _transform(samples: Samples) -> Blocks:
     largest = np.sqrt(np.finfo(np.float32).max) / side**3  # Keeps sums of squares finite.
     with np.errstate(over="ignore"):
         centred = samples - origin  # Before narrowing, so that a large offset costs no precision.
-        reach = float(np.median(np.abs(centred[:, :, -1]))) or float(np.abs(centred).max())
+        steps = np.abs(centred[:, :, -1])
+        reach = float(np.median(steps[steps > 0]) if steps.any() else np.abs(centred).max())
         unit = math.ldexp(1.0, math.frexp(reach)[1])
         centred /= unit
         narrow = centred.astype(np.float32, copy=False)

@@ -9,7 +9,7 @@ from bksvd_cli.model.noise.record import Bundle, Channel, NoiseModel
 
 STRIP_ROWS = 128  # Bounds the working memory.
 REACH = 2
-OUTLIER = 5.0  # Deviations from the surroundings: once in 3 million pixels by chance.
+OUTLIER = 5.5  # Deviations from the surroundings: about once in 5 million pixels by chance.
 MOST_SPILL = 0.08  # The sharpest sampled star gives its four neighbours more of its height.
 SPILL_NOISE = 1.0  # Deviations allowed on top, since the spill is measured in noise.
 ROUGHNESS = 3.0  # In texture, an outlier must exceed this many times the neighbours' range.

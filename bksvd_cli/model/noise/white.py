@@ -26,6 +26,7 @@ BRIGHTNESS_BINS = 14
 MOST_CLIPPED = 0.3  # Where a larger share is clipped, too little noise is left to measure.
 CHANCE_CLIPPED = 0.1  # A block with this much over twice the usual share touches a saturated area.
 PILE = 0.002  # An extreme value that this share of the samples have is a limit.
+SPIKE_POWER, SPIKE_SHARE = 8.0, 0.3  # Over the quieter blocks' power; of it in one pixel.
 FEWEST_LEVELS = 32  # Fewer distinct values are counts or inks, not a rounded scale.
 VALUES_SORTED = 10_000  # To find the step between stored values.
 
@@ -69,10 +70,10 @@ class Survey:
     def _corrected(self, shares: Doubles) -> "Survey":
         if not shares.any():
             return self
-        # A block's own share follows its noise, so take that of the quiet blocks like it.
+        # A block's own share follows its noise, so take that of the flat blocks like it.
         typical = np.zeros_like(shares)
         for members in self.by_brightness:
-            quiet = members[self.low[members] <= 2 * np.median(self.high[members])]
+            quiet = members[self.low[members] <= np.median(self.high[members])]
             quiet = quiet if len(quiet) else members
             typical[members] = shares[quiet].mean()
         usable = self.usable & (typical < MOST_CLIPPED) & (shares < 2 * typical + CHANCE_CLIPPED)
@@ -126,7 +127,7 @@ def survey(blocks: Blocks, channel: int, limits: Limits) -> Survey:
     (black, at_black), (white, at_white) = (
         _pile(samples, extreme, limits) for extreme in (samples.min(), samples.max())
     )
-    usable = may_hold_noise(samples, low, high)
+    usable = may_hold_noise(samples, low, high) & ~_spiked(samples, means, low, high)
     if len(values) <= 2 and at_black.mean() + at_white.mean() == 1:
         usable[:] = False  # Black and white alone: a drawing, a mask or a halftone.
     quantum = _quantum(values)
@@ -143,6 +144,15 @@ def _pile(samples: Samples, extreme: float, limits: Limits) -> tuple[float | Non
     if extreme in (limits or ()) or np.count_nonzero(there) > max(PILE * there.size, SIDE**2):
         return float(extreme), np.count_nonzero(there, axis=1) / there.shape[1]
     return None, np.zeros(len(samples))
+
+
+def _spiked(samples: Samples, means: Doubles, low: Doubles, high: Doubles) -> Flags:
+    """Blocks with a hot pixel, whose spectrum is as flat as that of strong noise."""
+    varying = high[high > 0]
+    spiked = high > SPIKE_POWER * (np.quantile(varying, 0.25) if len(varying) else 0)
+    peaks = np.abs(samples[spiked] - means[spiked, None]).max(axis=1)
+    spiked[spiked] = peaks**2 > SPIKE_SHARE * SIDE**2 * (low + high)[spiked] / 2
+    return spiked
 
 
 def _quantum(values: Doubles) -> float:
