@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bksvd_cli.errors import ImageError, UsageError
-from bksvd_cli.frames import Box, Flags, Frame, Restored, Samples, Series
+from bksvd_cli.frames import Box, Flags, Floats, Frame, Restored, Samples, Series
 from bksvd_cli.model.noise.estimate import channels_of
 from bksvd_cli.model.noise.hot import hot_pixels
 from bksvd_cli.model.noise.observation import Observation, finite_values
-from bksvd_cli.model.noise.record import NoiseModel
+from bksvd_cli.model.noise.record import Bundle, NoiseModel
+from bksvd_cli.model.noise.stars import keep_flux
 from bksvd_cli.parallel import threads
 from bksvd_cli.reports import Progress, no_progress, part_of
 from bksvd_cli.restore.adapt import Adapted, adapt
@@ -79,33 +80,45 @@ class Denoiser:
         pixels, count = tile.pixels.astype(result_type(tile)), len(self.adapted)
         deviation = np.zeros(pixels.shape, np.float32) if with_deviation else None
         for index, (bundle, span) in enumerate(self.levels.spans()):
-            part = channels_of(tile, span)
+            part, spread = channels_of(tile, span), None
             values, seen = finite_values(part, bundle, None if hot is None else hot[..., span])
-            adapted = self.adapted[index]
-            if adapted is not None:
-                observation = Observation(
-                    values, bundle, strength=self.settings.strength, chroma=self.settings.chroma
+            if (adapted := self.adapted[index]) is not None:
+                its_progress = part_of(progress, index / count, (index + 1) / count)
+                values, spread = self._restore_bundle(
+                    bundle, adapted, values, seen, box, with_deviation, its_progress
                 )
-                restorer = restore_across_scales if bundle.is_correlated else restore_planes
-                estimate, variance = restorer(
-                    observation.planes, adapted, seen=seen, origin=(box.top, box.left),
-                    with_variance=with_deviation,
-                    progress=part_of(progress, index / count, (index + 1) / count),
-                )  # fmt: skip
-                values = observation.values_of(estimate)
-                if deviation is not None and variance is not None:
-                    deviation[..., span] = np.moveaxis(
-                        observation.deviation_of(variance, values), 0, -1
-                    )
             unseen = part.unseen()
-            np.copyto(
-                pixels[..., span],
-                np.moveaxis(values, 0, -1),
-                where=True if unseen is None else ~unseen,
-            )
-            if deviation is not None and unseen is not None:
-                deviation[..., span][unseen] = np.nan
+            wanted = True if unseen is None else ~unseen
+            np.copyto(pixels[..., span], np.moveaxis(values, 0, -1), where=wanted)
+            if deviation is not None:
+                known = 0 if spread is None else np.moveaxis(spread, 0, -1)
+                deviation[..., span] = np.where(wanted, known, np.nan)
         return Restored(pixels, deviation)
+
+    def _restore_bundle(
+        self,
+        bundle: Bundle,
+        adapted: Adapted,
+        noisy: Samples,
+        seen: Flags | None,
+        box: Box,
+        with_deviation: bool,
+        progress: Progress,
+    ) -> tuple[Samples, Floats | None]:
+        """The values and their deviation, as (channels, height, width)."""
+        settings = self.settings
+        observation = Observation(noisy, bundle, strength=settings.strength, chroma=settings.chroma)
+        restorer = restore_across_scales if bundle.is_correlated else restore_planes
+        estimate, variance = restorer(
+            observation.planes, adapted, seen=seen, origin=(box.top, box.left),
+            with_variance=with_deviation, progress=progress,
+        )  # fmt: skip
+        values = observation.values_of(estimate)
+        if settings.method is Method.TUNED:
+            before = noisy if seen is None else np.where(seen, noisy, values)
+            for plane, its_before, channel in zip(values, before, bundle.channels, strict=True):
+                keep_flux(plane, its_before, channel.sigma)
+        return values, None if variance is None else observation.deviation_of(variance, values)
 
 
 def fit(
@@ -126,7 +139,7 @@ def fit(
     count = samples[0].pixels.shape[2]
     if count != len(model.channels):
         raise ImageError(
-            f"the noise model is for {len(model.channels)} channels, but the image has {count}",
+            f"the noise model is for {len(model.channels)} channel(s), but the image has {count}",
             "Estimate the model from an image of the same kind",
         )
     # Eq. 53 would learn the strength away, so the paper's methods learn without it.
@@ -140,11 +153,10 @@ def fit(
                 settings, colour=len(bundle.channels) > 1, dictionary=dictionary,
                 progress=part_of(progress, index / len(adapted), (index + 1) / len(adapted)),
             )  # fmt: skip
-    warnings = [warning for part in adapted if part for warning in getattr(part, "warnings", ())]
-    if settings.chroma != 1 and not series.colour:
-        warnings.append("--chroma has no effect on an image without colour")
-    noise = model.scaled([getattr(part, "noise", 1.0) if part else 1.0 for part in adapted])
-    return Denoiser(settings, noise, model, tuple(adapted), tuple(dict.fromkeys(warnings)))
+    unused = settings.chroma != 1 and not series.colour
+    warnings = ("--chroma has no effect on an image without colour",) if unused else ()
+    noise = model.scaled([part.noise if part else 1.0 for part in adapted])
+    return Denoiser(settings, noise, model, tuple(adapted), warnings)
 
 
 class Options(TypedDict, total=False):

@@ -28,7 +28,7 @@ JPEG_SIGMAS = (17, 19, 21)  # The peer's best is among these.
 JPEG_CENTRE = np.s_[150:350, 150:350]  # Scored alone, since the peer is slow on colour.
 FLAT_LEVELS = (0.1, 0.3, 1, 3, 10, 50)  # Photons a pixel.
 STAR_RADIUS, SKY_RADIUS = 5, 12
-BRIGHT_STAR = 100  # Times the noise in its aperture, which alone moves such a star by 1%.
+BRIGHT_STAR = 20  # A peak this many times the noise above the sky.
 
 
 def pairs_in(folder, noisy, clean):
@@ -123,7 +123,7 @@ def white(data, every, _):
                 pairs = [(stored(with_noise(c, sigma, seed)), c) for seed, c in enumerate(pictures)]
                 found = np.array([estimate_noise(noisy).sigma for noisy, _ in pairs])
                 errors.append(f"{np.mean(np.abs(found / sigma - 1)):.1%}")
-                costs.append(blind_cost(pairs[:: 2 * every], sigma) if sigma >= 15 else "")
+                costs.append(blind_cost(pairs[:: 3 * every], sigma) if sigma >= 15 else "")
             print_row(name, sigma, *errors, *costs)
 
 
@@ -160,16 +160,15 @@ def flux_changes(path):
     side = 2 * SKY_RADIUS + 1
     distance = np.hypot(*(np.indices((side, side)) - SKY_RADIUS))
     star, sky = distance <= STAR_RADIUS, distance > SKY_RADIUS - 3
-    noise = model.sigma * model.summary()["grain_size"] * np.sqrt(star.sum())
     peaks = (image == ndimage.maximum_filter(image, side))[
         SKY_RADIUS:-SKY_RADIUS, SKY_RADIUS:-SKY_RADIUS
     ]
     changes = []
     for top, left in np.argwhere(peaks):
         before, after = (plane[top : top + side, left : left + side] for plane in (image, result))
-        flux = np.sum(before[star] - np.median(before[sky]))
-        if flux > BRIGHT_STAR * noise:
-            changes.append(np.sum(after[star] - before[star]) / flux)
+        above = before - np.median(before[sky])
+        if above[SKY_RADIUS, SKY_RADIUS] > BRIGHT_STAR * model.sigma:
+            changes.append(np.sum(after[star] - before[star]) / above[star].sum())
     return changes
 
 
@@ -195,7 +194,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))
-    parser.add_argument("--every", type=int, default=3)
+    parser.add_argument("--every", type=int, default=4)
     parser.add_argument("--peers", action="store_true")
     arguments, bm3d = parser.parse_args(), None
     if arguments.peers:

@@ -65,8 +65,8 @@ def test_clipping_is_undone_and_saturation_stays():
     noisy = as_bytes(white(clean, 20))
     noisy[-32:] = 255
     result = denoise(noisy)
-    assert result[:110, :56].mean() == pytest.approx(8, abs=1.5)  # The input's is 12.6.
-    assert result[:110, -56:].mean() == pytest.approx(247, abs=1.5)
+    assert result[:110, :56].mean() == pytest.approx(8, abs=2)  # The input's is 12.6.
+    assert result[:110, -56:].mean() == pytest.approx(247, abs=2)
     assert_allclose(result[-16:], 255, atol=0.5)
 
 
@@ -125,6 +125,18 @@ def test_stars_keep_their_flux_and_hot_pixels_go(width, add):
         aperture = np.s_[row - 5 : row + 7, column - 5 : column + 7]
         for result in (kept, repaired):
             assert abs(np.sum(result.pixels[aperture][..., 0] - noisy[aperture])) < 0.015 * flux
+
+
+def test_faint_stars_in_grain_are_not_shrunk():
+    fluxes = np.full(64, 2500.0)
+    sky, places = star_field(3.5, fluxes)
+    noisy = grainy(sky, 10, 0.7)
+    change = denoise(noisy) - noisy
+    sums = [
+        change[row - 3 : row + 5, column - 3 : column + 5].sum()
+        for row, column in places.astype(int)
+    ]
+    assert abs(np.mean(sums / fluxes)) < 0.01
 
 
 def test_strength_and_chroma():

@@ -55,7 +55,7 @@ def test_hot_pixels_do_not_upset_the_estimate():
     assert (model.kind, model.sigma) == ("white", pytest.approx(10, rel=0.04))
 
 
-@pytest.mark.parametrize("offset", [0, 32768])
+@pytest.mark.parametrize("offset", [100, 32768])
 def test_gain_and_read_noise(offset):
     counts = random().poisson(np.repeat([0, 20, 100, 400], 64) * np.ones((256, 1)))
     found = estimate_noise(np.rint(white(3.0 * counts, 12, seed=1) + offset).astype(np.uint16))

@@ -112,11 +112,21 @@ def _all_white(planes: list[Plane]) -> bool:
 
 def _with_levels(bundle: Bundle, planes: list[Plane]) -> Bundle:
     """Noise that the channels share is stronger in one plane than in the others."""
-    levels = [plane.level for plane in planes]
+    # The channels have variance 1, and so on average have the planes; clipping hides some of it.
+    total = math.hypot(*(plane.level for plane in planes)) / math.sqrt(len(planes))
+    levels = [plane.level / total if total else 1.0 for plane in planes]
     if min(levels) >= (1 - EQUAL_PLANES) * max(levels):
-        return bundle
+        return _without_texture(bundle, levels[1:])
     floor = LEAST_PLANE * max(levels)
     return replace(bundle, grains=tuple(Grain.white(max(level, floor)) for level in levels))
+
+
+def _without_texture(bundle: Bundle, colour_levels: list[float]) -> Bundle:
+    """Fine texture adds a little to every channel's level, and nearly nothing to the colours'."""
+    if not colour_levels or not all(channel.curve.is_even for channel in bundle.channels):
+        return bundle
+    factor = min(sum(colour_levels) / len(colour_levels), 1)
+    return Bundle.white(tuple(channel.scaled(factor) for channel in bundle.channels))
 
 
 def _undisturbed(large: list[Samples], surveys: list[Survey], shares: list[float]) -> Blocks | None:

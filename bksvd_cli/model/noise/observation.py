@@ -15,7 +15,7 @@ TONE_WIDTH = 5  # Smoothing that takes the noise out of a brightness that sets a
 HUE_WIDTH = 11  # Colour is scaled about its mean over this width, so that scaling adds no edges.
 PHOTOMETRY_WIDTH = 15  # The mean is kept over this width; the noise that it lets back is under 5%.
 LEAST_STRENGTH = 1e-3  # Keeps the planes finite.
-SHAPED_ERROR, PROCESSED_ERROR = 0.03, 0.15  # Of the noise's variance.
+SHAPED_ERROR, PROCESSED_ERROR = 0.03, 0.04  # Of the noise's variance.
 LARGEST = 1e7  # Deviations. Float32 holds no noise on larger values, and kernels could overflow.
 
 
@@ -28,8 +28,11 @@ def finite_values(
     """
     kind = np.result_type(frame.pixels.dtype, np.float32)
     values, lost = np.moveaxis(frame.pixels, -1, 0).astype(kind, order="C"), frame.unseen()
+    # Whitening spreads a gap over its neighbours, so in grain a lone pixel's rough fill stands.
+    gaps = lost
     if missing is not None and missing.any():
         lost = missing if lost is None else lost | missing
+        gaps = gaps if bundle.is_correlated else lost
     if lost is None:
         return values, None
     for index, channel in enumerate(bundle.channels):
@@ -37,7 +40,7 @@ def finite_values(
         centred = (np.where(seen, values[index], channel.mean) - channel.mean) / unit
         fill = smooth_fill(centred.clip(-LARGEST, LARGEST), seen) if seen.any() else centred
         np.copyto(values[index], channel.mean + unit * fill, where=~seen)
-    return values, np.asarray(~lost.all(axis=2))
+    return values, None if gaps is None else np.asarray(~gaps.all(axis=2))
 
 
 class Observation:
