@@ -13,7 +13,7 @@ from bksvd_cli.model.noise.record import Bundle, NoiseModel
 WIDTH, ROW_HEIGHT = 1000, 400
 OVERSAMPLING = 2  # Pillow draws lines without antialiasing.
 PANELS = (Box(76, 74, 346, 480), Box(76, 574, 346, 980))
-FONT_SIZE = 14
+FONT_SIZE, LINE_HEIGHT = 14, 18
 MOST_ROWS, MOST_LINES = 8, 8  # More series or channels than this would not be legible.
 POINTS = 100
 TICKS = 6
@@ -124,4 +124,7 @@ def _panel(canvas: Canvas, box: Box, lines: list[Line], title: str, label: str) 
         x_of, y_of = np.interp(line.across, across, xs), np.interp(line.up, up, ys)
         canvas.line(x_of.tolist(), y_of.tolist(), line.colour, 2)
         if len(lines) > 1:
-            canvas.text(box.right - 6, box.top + 6 + 18 * index, line.name, "ra", line.colour)
+            # In the corner that the first line leaves free.
+            high = lines[0].up[-1] > up[-1] / 2
+            top = box.bottom - LINE_HEIGHT * len(lines) - 6 if high else box.top + 6
+            canvas.text(box.right - 6, top + LINE_HEIGHT * index, line.name, "ra", line.colour)

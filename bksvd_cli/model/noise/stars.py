@@ -8,6 +8,7 @@ from bksvd_cli.frames import Samples
 RADIUS = 8  # Holds a star up to 7 pixels wide at half height. Wider ones are hardly shrunk.
 BRIGHT = 10.0  # Deviations above the sky. A fainter star's own noise exceeds what it loses.
 FOOTPRINT = 2.5  # Deviations above the sky. Any lower, and the outline would follow the noise.
+SKIRT = 2.0  # Pixels beyond that outline, where some of the lost flux has only been moved.
 ISOLATED = 0.3  # Of a star's height: a rim that rises further is part of something larger.
 
 _DISTANCE = np.hypot(*(np.indices((2 * RADIUS + 1,) * 2) - RADIUS))
@@ -39,10 +40,10 @@ def keep_flux(restored: Samples, noisy: Samples, sigma: float) -> None:
         return
     rows, columns, stars = rows[alone], columns[alone], stars[alone]
     inside = (stars > FOOTPRINT * sigma) & (_DISTANCE < RADIUS)
-    removed = np.pad(noisy - restored, RADIUS, mode="reflect")
-    lost = np.sum(
-        sliding_window_view(removed, _DISTANCE.shape)[rows, columns], (1, 2), where=inside
-    )
+    reach = np.sqrt(inside.sum(axis=(1, 2), keepdims=True) / np.pi) + SKIRT
+    aperture = np.minimum(reach, RADIUS) >= _DISTANCE
+    removed = sliding_window_view(np.pad(noisy - restored, RADIUS, "reflect"), _DISTANCE.shape)
+    lost = np.sum(removed[rows, columns], (1, 2), where=aperture)
     stars *= inside * (lost / np.sum(stars, (1, 2), where=inside))[:, None, None]
     down, across = np.indices(_DISTANCE.shape)
     np.add.at(padded, (rows[:, None, None] + down, columns[:, None, None] + across), stars)
