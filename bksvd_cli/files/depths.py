@@ -1,0 +1,66 @@
+"""The type that samples get in an output, and how their values map onto it."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from bksvd_cli.files.pictures import Picture
+from bksvd_cli.files.planes import BYTE, SINGLE, WORD, Layout
+from bksvd_cli.files.samples import Conversion, bands
+
+DEPTHS = {"8": BYTE, "16": WORD, "float": SINGLE}
+# Unclipped noise carries floats past black and white by up to this share of the range.
+OVERSHOOT = 0.75
+
+
+def has_white(layout: Layout) -> bool:
+    """Whether the type itself says which values are black and white."""
+    return layout.dtype in (BYTE, WORD)
+
+
+def value_range(picture: Picture) -> tuple[float, float]:
+    """The least and the greatest observed value, in the planes whose type does not tell them."""
+    low, high = math.inf, -math.inf
+    for index, plane in enumerate(picture.planes):
+        if has_white(plane.layout):
+            continue
+        for member in picture.members[index]:
+            frame = picture.frame(index, member.part)
+            unseen = frame.unseen()
+            for rows in bands(frame.pixels):
+                seen = frame.pixels[rows] if unseen is None else frame.pixels[rows][~unseen[rows]]
+                if seen.size:
+                    low, high = min(low, float(seen.min())), max(high, float(seen.max()))
+    return (low, high) if low <= high else (0, 0)
+
+
+def black_and_white(layout: Layout, white: int, low: float, high: float) -> tuple[float, float]:
+    """The values that become 0 and `white`, for data that lie between `low` and `high`."""
+    if layout.limits is None:
+        for nominal in (1, white):
+            if -OVERSHOOT * nominal <= low <= high <= (1 + OVERSHOOT) * nominal and (
+                high - low > OVERSHOOT * nominal / 255 or low == high
+            ):
+                return 0, nominal
+    elif low >= 0 and high <= white:
+        return 0, white
+    return low, high if high > low else low + 1
+
+
+def convert(source: Layout, depth: str, values: tuple[float, float]) -> Conversion:
+    """To `--depth`. Floats keep the file's units; integers span their type."""
+    target = replace(source, dtype=DEPTHS[depth], top=None)
+    if target.limits is None:
+        fits = source.nodata is not None and abs(source.nodata) <= float(np.finfo(SINGLE).max)
+        return Conversion(source, replace(target, key=None, nodata=source.nodata if fits else None))
+    black, white = (
+        (0, source.white) if has_white(source) else black_and_white(source, target.white, *values)
+    )
+    gain = target.white / (white - black)
+    if source.nodata is not None:
+        nodata = min(max((source.nodata - black) * gain, 0), target.white)
+        target = replace(target, nodata=round(nodata))
+    if target.white != source.white:
+        target = replace(target, key=None)
+    return Conversion(source, target, gain, -black * gain)

@@ -1,0 +1,230 @@
+"""JPEG and MPO. Pillow codes 8 bits and imagecodecs more; segments of metadata are copied whole."""
+
+import io
+import re
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from bksvd_cli.files.limits import PixelBudget
+from bksvd_cli.files.metadata import first_stamp
+from bksvd_cli.files.metadata.directories import DirectoryReader, Kind, Tag, find
+from bksvd_cli.files.metadata.exif import from_tags
+from bksvd_cli.files.metadata.jpeg_segments import (
+    ADOBE,
+    APP0,
+    APP2,
+    COMMENT_MARKER,
+    INDEX_NAME,
+    Segment,
+    describe,
+    kept_segments,
+    segments_for,
+)
+from bksvd_cli.files.planes import (
+    BYTE,
+    WORD,
+    Colours,
+    Contents,
+    Layout,
+    Output,
+    Plane,
+    Raster,
+    damaged,
+)
+from bksvd_cli.frames import Samples
+
+QUALITY = 97  # Its error, about one level, stays below what denoising leaves.
+START, END = b"\xff\xd8", b"\xff\xd9"
+START_OF_SCAN = 0xDA
+FRAME_HEADERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+LOSSLESS_HEADER = 0xC3
+FIRST_ARITHMETIC_HEADER = 0xC9
+PIXELS_PER_BYTE = 512  # Huffman coding spends at least a bit on each 8x8 block.
+MARKER = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
+MODES = {1: "L", 3: "RGB", 4: "CMYK"}
+INDEX_VERSION, INDEX_COUNT, INDEX_ENTRIES = 45056, 45057, 45058
+INDEX_ENTRY = "IIIHH"  # Kind, size, offset, and two dependent pictures.
+VIEW_KINDS = (0x020001, 0x020002, 0x020003)  # Panorama, stereo, multi-angle.
+KIND_BITS = 0xFFFFFF
+
+
+class View(NamedTuple):
+    """One JPEG stream of the file; a stereo camera writes two."""
+
+    layout: Layout
+    segments: Sequence[Segment]
+    lossless: bool
+    kind: int = 0
+
+
+def _segments(data: bytes) -> Iterator[tuple[Segment, int]]:
+    """Each segment before the pixels and, last, the first scan's, with where its data begin."""
+    position, marker = len(START), 0
+    while marker != START_OF_SCAN:
+        found = MARKER.search(data, position)  # Some cameras leave stray bytes between segments.
+        if found is None:
+            raise EOFError
+        marker, position = found[1][0], found.end() + max(int.from_bytes(found[2]) - 2, 0)
+        yield Segment(marker, data[found.end() : position]), found.end()
+
+
+def read_stamp(stream: BinaryIO) -> str | None:
+    segments = _segments(stream.read())
+    return first_stamp(data for (marker, data), _ in segments if marker == COMMENT_MARKER)
+
+
+def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
+    data = stream.read()
+    first = _view(data, budget)
+    views, streams, others = [first], [data], False
+    for number, (kind, start, size) in enumerate(_index(data)):
+        if number == 0:
+            views[0] = first._replace(kind=kind)
+        elif _is_view(kind, data[start : start + size], first):
+            streams.append(data[start : start + size])
+            views.append(_view(streams[-1], budget)._replace(kind=kind))
+        else:
+            others = True
+    planes = [
+        Plane(view.layout, partial(_decode, coded, view))
+        for view, coded in zip(views, streams, strict=True)
+    ]
+    metadata = describe(first.segments)
+    if others:
+        metadata = replace(metadata, dropped=(*metadata.dropped, "previews, depth or gain maps"))
+    kept = [view._replace(segments=kept_segments(view.segments)) for view in views]
+    return Contents(planes, metadata, kept, lossy=not first.lossless)
+
+
+def _view(data: bytes, budget: PixelBudget) -> View:
+    segments, starts = zip(*_segments(data), strict=True)
+    header = next((segment for segment in segments if segment.marker in FRAME_HEADERS), None)
+    if header is None:
+        raise damaged("it has no frame header")
+    bits, height, width, channels = struct.unpack_from(">BHHB", header.data)
+    if channels not in MODES or not 2 <= bits <= 16:
+        raise damaged(f"it declares {channels} channels of {bits} bits")
+    colours = {1: Colours.GREY, 3: Colours.RGB, 4: Colours.CMYK}[channels]
+    top = None if bits in (8, 16) else 2**bits - 1
+    layout = Layout(height, width, channels, WORD if bits > 8 else BYTE, colours, top=top)
+    budget.spend(layout, stored_bytes=len(data))
+    if header.marker < FIRST_ARITHMETIC_HEADER and height * width > PIXELS_PER_BYTE * len(data):
+        raise damaged(f"it declares {width}x{height} pixels but has only {len(data):,} bytes")
+    view = View(layout, segments, header.marker == LOSSLESS_HEADER)
+    if not _pillow_codes(view) and data.find(END, starts[-1]) < 0:  # imagecodecs would pad it.
+        raise EOFError
+    return view
+
+
+def _pillow_codes(view: View) -> bool:
+    return view.layout.bits == 8 and not view.lossless
+
+
+def _index(data: bytes) -> list[tuple[int, int, int]]:
+    """The kind, start and size of each picture that an MPO lists."""
+    for (marker, content), start in _segments(data):
+        if marker == APP2 and content.startswith(INDEX_NAME):
+            try:
+                reader = DirectoryReader(io.BytesIO(content[len(INDEX_NAME) :]))
+                entries = find(reader.read(reader.first), INDEX_ENTRIES)
+                rows = struct.iter_unpack(
+                    reader.order + INDEX_ENTRY, entries.value if entries else b""
+                )
+                return [(kind, start + len(INDEX_NAME) + at, size) for kind, size, at, *_ in rows]
+            except (EOFError, struct.error):
+                break
+    return []
+
+
+def _is_view(kind: int, data: bytes, first: View) -> bool:
+    """Whether a further picture is one in its own right, and no preview, depth or gain map."""
+    if not data.startswith(START):  # An editor kept the index and dropped the picture.
+        return False
+    if kind & KIND_BITS:
+        return kind & KIND_BITS in VIEW_KINDS
+    view = _view(data, PixelBudget(2**32))
+    return view.layout == first.layout and describe(view.segments).xmp is None
+
+
+def _decode(data: bytes, view: View) -> Raster:
+    if not _pillow_codes(view):
+        import imagecodecs
+
+        return Raster.split(imagecodecs.jpeg8_decode(data), view.layout)
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    # Without its metadata, which Pillow would parse and may stumble over.
+    located = list(_segments(data))
+    tables = (segment for segment, _ in located[:-1] if _codes_pixels(segment))
+    plain = b"".join([START, *map(Segment.encoded, tables), data[located[-1][1] - 4 :]])
+    with JpegImageFile(io.BytesIO(plain)) as image:
+        image.decodermaxblock = len(plain)  # The arithmetic decoder cannot wait for more data.
+        return Raster.split(np.asarray(image), view.layout)
+
+
+def _codes_pixels(segment: Segment) -> bool:
+    return segment.marker <= APP0 or segment.marker == ADOBE
+
+
+def _encode(pixels: Samples, layout: Layout, lossless: bool) -> bytes:
+    if layout.bits == 8 and not lossless:
+        from PIL import Image
+
+        mode, stream = MODES[layout.channels], io.BytesIO()
+        image = Image.frombuffer(mode, layout.shape[::-1], pixels, "raw", mode, 0, 1)
+        image.save(stream, "JPEG", quality=QUALITY, subsampling="4:4:4")
+        return stream.getvalue()
+    import imagecodecs
+
+    return bytes(
+        imagecodecs.jpeg8_encode(
+            pixels, QUALITY, subsampling="444", lossless=lossless, bitspersample=layout.bits
+        )
+    )
+
+
+def write(stream: BinaryIO, output: Output) -> None:
+    views: Sequence[View | None] = output.native or [None]
+    heads, bodies = [], []
+    for index, (view, layout) in enumerate(zip(views, output.layouts, strict=True)):
+        coded = _encode(output.render(index).joined(), layout, bool(view and view.lossless))
+        located = list(_segments(coded))
+        own = [segment for segment, _ in located if segment.marker >= APP0]
+        tables = next(start for segment, start in located if segment.marker < APP0) - 4
+        heads.append(START + _joined(segments_for(output, index, view and view.segments, own)))
+        bodies.append(coded[tables:])
+    if len(views) > 1:
+        heads[0] += _index_segment([view.kind for view in output.native], heads, bodies)
+    for head, body in zip(heads, bodies, strict=True):
+        stream.writelines([head, body])
+
+
+def _joined(segments: Iterable[Segment]) -> bytes:
+    return b"".join(segment.encoded() for segment in segments)
+
+
+def _index_segment(kinds: Sequence[int], heads: Sequence[bytes], bodies: Sequence[bytes]) -> bytes:
+    """The list of an MPO's pictures, to follow the first head; offsets count from inside it."""
+
+    def segment(entries: bytes) -> bytes:
+        tags = [
+            Tag(INDEX_VERSION, Kind.UNDEFINED, b"0100"),
+            Tag.of(INDEX_COUNT, Kind.LONG, len(kinds)),
+            Tag(INDEX_ENTRIES, Kind.UNDEFINED, entries),
+        ]
+        return Segment(APP2, INDEX_NAME + from_tags(tags)).encoded()
+
+    entry = struct.Struct("<" + INDEX_ENTRY)
+    sizes = [len(head) + len(body) for head, body in zip(heads, bodies, strict=True)]
+    sizes[0] += len(segment(bytes(entry.size * len(kinds))))
+    origin = len(heads[0]) + 4 + len(INDEX_NAME)
+    rows = (
+        entry.pack(kind, sizes[index], sum(sizes[:index]) - origin if index else 0, 0, 0)
+        for index, kind in enumerate(kinds)
+    )
+    return segment(b"".join(rows))

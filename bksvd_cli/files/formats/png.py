@@ -1,0 +1,197 @@
+"""PNG and APNG. imagecodecs codes the pixels, as Pillow cuts 16-bit colour to 8 bits."""
+
+import io
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import cache, partial
+from typing import BinaryIO, NamedTuple
+
+import imagecodecs
+import numpy as np
+
+from bksvd_cli.files.limits import PixelBudget
+from bksvd_cli.files.metadata import DEFAULT_DURATION, first_stamp
+from bksvd_cli.files.metadata.png_chunks import (
+    STAMP_KEY,
+    Chunk,
+    chunks_for,
+    describe,
+    kept_chunks,
+)
+from bksvd_cli.files.planes import BYTE, WORD, Contents, Layout, Output, Plane, Raster, damaged
+from bksvd_cli.files.samples import bands
+from bksvd_cli.frames import Samples
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+HEADER = struct.Struct(">IIBBBBB")
+FRAME_CONTROL = struct.Struct(">IIIIIHHBB")
+PALETTE_TYPE = 3
+SAMPLES_BY_TYPE = {0: 1, 4: 2, 2: 3, 6: 4, PALETTE_TYPE: 3}
+TYPE_BY_SAMPLES = {1: 0, 2: 4, 3: 2, 4: 6}
+UP_FILTER = 2  # One vectorised subtraction, and within a few percent of the slow filters.
+DEFLATE_LEVEL = 2
+CHUNK_BYTES = 2**20
+LONGEST_DELAY = 2**16 - 1
+
+
+class Native(NamedTuple):
+    """The chunks to keep, from before and from after the pixels."""
+
+    before: Sequence[Chunk]
+    after: Sequence[Chunk]
+    palette: bytes | None
+    animated: bool
+
+
+def _chunks(stream: BinaryIO) -> Iterator[Chunk]:
+    """Every chunk, with the pixel data left empty."""
+    size = stream.seek(0, io.SEEK_END)
+    position, kind = len(SIGNATURE), b""
+    while kind != b"IEND":
+        stream.seek(position)
+        head = stream.read(8)
+        length, kind = int.from_bytes(head[:4]), head[4:]
+        position += length + 12
+        if position > size:
+            raise EOFError
+        data = b"" if kind in (b"IDAT", b"fdAT") else stream.read(length)
+        if not data or _checksum(kind, data) == stream.read(4):
+            yield Chunk(kind, data)
+        elif kind[:1].isupper():
+            raise damaged("a checksum does not match")
+
+
+def _checksum(kind: bytes, data: bytes | memoryview) -> bytes:
+    return zlib.crc32(data, zlib.crc32(kind)).to_bytes(4)
+
+
+def read_stamp(stream: BinaryIO) -> str | None:
+    texts = (data for kind, data in _chunks(stream) if kind == b"tEXt")
+    return first_stamp(text[len(STAMP_KEY) :] for text in texts if text.startswith(STAMP_KEY))
+
+
+def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
+    chunks = list(_chunks(stream))
+    kinds, by_kind = [chunk.kind for chunk in chunks], dict(reversed(chunks))
+    if kinds[0] != b"IHDR" or b"IDAT" not in kinds:
+        raise damaged("it has no header or no pixels")
+    width, height, depth, colour_type, *_ = HEADER.unpack(chunks[0].data)
+    layout = _layout(height, width, depth, colour_type, by_kind.get(b"tRNS"))
+    first_pixels = kinds.index(b"IDAT")
+    animated = b"acTL" in kinds[:first_pixels] and b"fcTL" in kinds
+    durations: list[float | None] = [None]
+    if animated:
+        durations = [_duration(data) for kind, data in chunks if kind == b"fcTL"]
+        if b"fcTL" not in kinds[:first_pixels]:  # A still for viewers that do not animate.
+            durations.insert(0, None)
+        layout = replace(layout, key=None)
+    budget.spend(layout, len(durations), stored_bytes=stream.seek(0, io.SEEK_END))
+
+    @cache
+    def animation() -> Samples:
+        stream.seek(0)
+        return imagecodecs.apng_decode(stream.read()).reshape(len(durations), height, width, -1)
+
+    def decode(index: int) -> Raster:
+        stream.seek(0)
+        samples = animation()[index] if animated else imagecodecs.png_decode(stream.read())
+        if layout.top is not None:  # The decoder stretches to 8 bits.
+            samples = samples // (255 // layout.top)
+        return Raster.split(samples, layout)
+
+    planes = [
+        Plane(layout, partial(decode, index), duration=duration)
+        for index, duration in enumerate(durations)
+    ]
+    palette = by_kind.get(b"PLTE") if colour_type == PALETTE_TYPE else None
+    before, after = kept_chunks(chunks[:first_pixels]), kept_chunks(chunks[first_pixels:])
+    metadata = describe([*before, *after], kinds)
+    if animated:
+        metadata = replace(metadata, plays=int.from_bytes(by_kind[b"acTL"][4:8]))
+    return Contents(planes, metadata, Native(before, after, palette, animated))
+
+
+def _layout(height: int, width: int, depth: int, colour_type: int, clear: bytes | None) -> Layout:
+    if colour_type not in SAMPLES_BY_TYPE or depth not in (1, 2, 4, 8, 16):
+        raise damaged("its header names no known type of pixel")
+    samples, dtype = SAMPLES_BY_TYPE[colour_type], WORD if depth == 16 else BYTE
+    if colour_type == PALETTE_TYPE:
+        return Layout.plain(height, width, samples + bool(clear))
+    top = 2**depth - 1 if depth < 8 else None
+    if clear is None or samples % 2 == 0 or len(clear) != 2 * samples:
+        return Layout.plain(height, width, samples, dtype, top=top)
+    key = tuple(value % 2**depth for value in struct.unpack(f">{samples}H", clear))
+    return Layout.plain(height, width, samples + 1, dtype, top=top, key=key)
+
+
+def _duration(control: bytes) -> float:
+    *_, numerator, denominator, _, _ = FRAME_CONTROL.unpack(control)
+    return 1000 * numerator / (denominator or 100)
+
+
+def write(stream: BinaryIO, output: Output) -> None:
+    def put(kind: bytes, data: bytes | memoryview) -> None:
+        stream.writelines([len(data).to_bytes(4), kind, data, _checksum(kind, data)])
+
+    layout, native = output.layouts[0], output.native
+    samples = layout.channels + (0 if layout.key else layout.alphas)
+    depth = layout.bits if samples == 1 else 8 * layout.dtype.itemsize
+    stream.write(SIGNATURE)
+    put(b"IHDR", HEADER.pack(layout.width, layout.height, depth, TYPE_BY_SAMPLES[samples], 0, 0, 0))
+    before, after = chunks_for(output, *native[:3]) if native else chunks_for(output)
+    for chunk in before:
+        put(*chunk)
+    if layout.key:
+        put(b"tRNS", struct.pack(f">{samples}H", *layout.key))
+    durations = _durations(output)
+    if frames := sum(duration is not None for duration in durations):
+        put(b"acTL", struct.pack(">II", frames, output.metadata.plays))
+    sequence = iter(range(2**31))
+    for index, duration in enumerate(durations):
+        raster = output.render(index)
+        data = memoryview(
+            _compress(raster.pixels if layout.key else raster.joined(), layout, depth)
+        )
+        if duration is not None:
+            size = layout.width, layout.height
+            put(b"fcTL", FRAME_CONTROL.pack(next(sequence), *size, 0, 0, *_delay(duration), 0, 0))
+        for start in range(0, len(data), CHUNK_BYTES):
+            piece = data[start : start + CHUNK_BYTES]
+            put(*((b"fdAT", next(sequence).to_bytes(4) + piece) if index else (b"IDAT", piece)))
+    for chunk in (*after, Chunk(b"IEND", b"")):
+        put(*chunk)
+
+
+def _durations(output: Output) -> list[float | None]:
+    durations = [plane.duration for plane in output.source.planes]
+    if output.native:
+        return durations
+    if len(durations) == 1:
+        return [None]
+    return [DEFAULT_DURATION if duration is None else duration for duration in durations]
+
+
+def _delay(milliseconds: float) -> tuple[int, int]:
+    seconds = Fraction(min(milliseconds / 1000, LONGEST_DELAY))
+    return seconds.limit_denominator(int(LONGEST_DELAY / max(seconds, 1))).as_integer_ratio()
+
+
+def _compress(samples: Samples, layout: Layout, depth: int) -> bytes | bytearray:
+    """Filter and deflate. libdeflate does this several times as fast as libpng."""
+    rows = np.ascontiguousarray(samples).reshape(layout.height, -1)
+    if depth < 8:
+        packed = imagecodecs.packints_encode(rows, depth, runlen=layout.width)
+        rows = np.frombuffer(packed, BYTE).reshape(layout.height, -1)
+    elif layout.top is not None:  # Only plain grey has fewer than 8 bits.
+        rows = rows * np.uint8(255 // layout.top)
+    filtered = np.empty((layout.height, 1 + rows[0].nbytes), BYTE)
+    filtered[:, 0] = UP_FILTER
+    above = np.zeros(rows[0].nbytes, BYTE)
+    for band in bands(rows):
+        stored = rows[band].astype(rows.dtype.newbyteorder(">"), copy=False).view(BYTE)
+        filtered[band, 1:] = np.diff(stored, axis=0, prepend=above[None])
+        above = stored[-1]
+    return imagecodecs.deflate_encode(filtered.data.cast("B"), DEFLATE_LEVEL)

@@ -1,0 +1,256 @@
+"""Find a TIFF's pages, and which of them are pictures, levels of a pyramid, or masks."""
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
+from tifffile import TiffFile, TiffFrame, TiffPage
+
+from bksvd_cli.files.formats import camera_raw
+from bksvd_cli.files.formats.tiff import micromanager, ome, samples
+from bksvd_cli.files.formats.tiff.pages import UNCOMPRESSED, Code, Native, Page, Role
+from bksvd_cli.files.formats.tiff.tags import describe, nodata_in
+from bksvd_cli.files.limits import PixelBudget
+from bksvd_cli.files.metadata import first_stamp
+from bksvd_cli.files.metadata.directories import DirectoryReader, Tag, find, number
+from bksvd_cli.files.planes import Contents, Plane, Raster, damaged
+from bksvd_cli.frames import Samples
+
+DNG_VERSION = 50706
+RAW_PHOTOMETRICS = (32803, 34892)  # A colour filter array, and linear raw.
+RAW_COMPRESSIONS = (262, 32767, 32769, 32770, 32772, 34713, 65535)  # Of the camera makers.
+UNNAMED_AXES = "QI"
+
+
+@dataclass
+class _Axes:
+    """What the file's own description says about its pages, by their offsets.
+
+    Attributes:
+        planes_behind: how many planes follow a page that is the only one listed of its stack.
+    """
+
+    channels: dict[int, Hashable] = field(default_factory=dict)
+    separate: set[int] = field(default_factory=set)
+    levels: set[int] = field(default_factory=set)
+    planes_behind: dict[int, int] = field(default_factory=dict)
+    first: tuple[tuple[str, int], ...] = ()
+
+
+def read_stamp(stream: BinaryIO) -> str | None:
+    reader = DirectoryReader(stream)
+    history = find(reader.read(reader.first), Code.HISTORY)
+    return first_stamp(history.text.splitlines()) if history else None
+
+
+def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
+    reader = DirectoryReader(stream)
+    listed = list(_directories(reader))
+    if not listed:
+        raise damaged("it has no pages")
+    stream.seek(0)
+    # Other files of the same data set are inputs of their own, so tifffile must not follow them.
+    file = TiffFile(stream, is_ome=False, is_mmstack=False, is_ndtiff=False)
+    known = {page.offset: page for page in file.pages}
+    coded = [known.get(offset) or _page_at(file, offset) for offset, _, _ in listed]
+    first_tags = listed[0][1]
+    axes = _axes(file, first_tags, [offset for offset, _, parent in listed if parent is None])
+    intensities = file.is_imagej or file.is_lsm or file.is_stk or ome.xml_in(first_tags) is not None
+
+    pages: list[Page] = []
+    positions: dict[int | None, int] = {}
+    for (offset, tags, parent), source in zip(listed, coded, strict=True):
+        positions[offset] = len(pages)
+        page = _page(source, tags, axes, intensities, nodata_in(tags, first_tags))
+        page = replace(page, parent=positions.get(parent))
+        count = 1 + axes.planes_behind.get(offset, 0)
+        if page.role is Role.PLANE and not page.reduced:
+            budget.spend(page.layout, count)
+        else:
+            budget.alone().spend(page.layout)
+        _check_whole(source, count, reader.size)
+        pages.append(page)
+        bare = [tag for tag in tags if tag.code != Code.DESCRIPTION and len(tag.value) <= 8]
+        for behind in range(1, count):
+            pages.append(replace(page, tags=bare, decode=partial(page.decode, behind)))
+
+    assigned = _assign_roles(pages, budget)
+    planes = [
+        Plane(page.layout, partial(_with_mask, page, _mask_of(index, assigned)), channel)
+        for index, page in enumerate(assigned)
+        if page.role is Role.PLANE and page.plane is not None
+        for channel in [_channel(axes, page)]
+    ]
+    if not planes:
+        raise damaged("it holds only masks")
+    metadata = describe(assigned, axes.first if _size(axes.first) == len(planes) else ())
+    native = Native(assigned, reader.order, reader.big, micromanager.read_blocks(reader))
+    return Contents(planes, metadata, native)
+
+
+def _size(axes: Sequence[tuple[str, int]]) -> int:
+    return math.prod(length for _, length in axes)
+
+
+def _channel(axes: _Axes, page: Page) -> Hashable:
+    return axes.channels.get(page.offset, 0)
+
+
+def _directories(reader: DirectoryReader) -> Iterator[tuple[int, list[Tag], int | None]]:
+    """Each page's offset, tags and parent. tifffile would pass over a broken chain in silence."""
+    seen: set[int] = set()
+
+    def chain(offset: int, parent: int | None) -> Iterator[tuple[int, list[Tag], int | None]]:
+        while offset and offset not in seen:
+            seen.add(offset)
+            tags = reader.read(offset)
+            if (
+                find(tags, DNG_VERSION)
+                or number(tags, Code.PHOTOMETRIC, 0) in RAW_PHOTOMETRICS
+                or number(tags, Code.COMPRESSION, 0) in RAW_COMPRESSIONS
+            ):
+                raise camera_raw()
+            yield offset, tags, parent
+            children = find(tags, Code.SUB_DIRECTORIES)
+            for child in children.numbers if children and parent is None else ():
+                yield from chain(child, offset)
+            offset = reader.following(offset)
+
+    return chain(reader.first, None)
+
+
+def _page_at(file: TiffFile, offset: int) -> TiffPage:
+    file.filehandle.seek(offset)
+    return TiffPage(file, index=0)
+
+
+def _axes(file: TiffFile, first_tags: Sequence[Tag], chain: Sequence[int]) -> _Axes:
+    """A description that cannot be understood leaves the pages as one plain series."""
+    axes = _Axes()
+    if (xml := ome.xml_in(first_tags)) is not None:
+        for index, channel in ome.channels(xml, len(chain)).items():
+            axes.channels[chain[index]] = channel
+        axes.separate.update(() if file.pages.first.photometric == 2 else chain)
+        return axes
+    with suppress(Exception):
+        for index, series in enumerate(file.series):
+            if series.kind not in ("generic", "uniform"):
+                _add_series(axes, index, series)
+    return axes
+
+
+def _add_series(axes: _Axes, index: int, series: Any) -> None:
+    page = series.keyframe
+    outer = tuple(zip(series.axes, series.shape, strict=True))
+    while outer and _size(outer) * page.size > series.size:
+        outer = outer[:-1]
+    inner = series.axes[len(outer) :]
+    axes.first = axes.first or outer
+    names = [name for name, _ in outer]
+    stride = _size(outer[names.index("C") + 1 :]) if "C" in names else 1
+    channels = dict(outer).get("C", 1)
+    if series.is_truncated:
+        axes.planes_behind[page.offset] = _size(outer) - 1
+    for position, member in enumerate([page] if series.is_truncated else series):
+        if member is not None:
+            axes.channels[member.offset] = index, position // stride % channels
+            if "S" not in inner and not set(inner) & set(UNNAMED_AXES):
+                axes.separate.add(member.offset)
+    if series.kind != "shaped":  # There, a smaller series may be another picture altogether.
+        axes.levels.update(member.offset for level in series.levels[1:] for member in level)
+
+
+def _page(
+    source: TiffPage | TiffFrame, tags: list[Tag], axes: _Axes, tinted: bool, nodata: float | None
+) -> Page:
+    key: Any = source.keyframe
+    is_mask = key.is_mask or key.photometric == 4
+    layout, storage, palette = samples.inspect(
+        key,
+        None if is_mask else nodata,
+        intensities=tinted,
+        separate=source.offset in axes.separate,
+    )
+
+    def decode(behind: int = 0) -> Raster:
+        shaped = _plane_behind(key, behind) if behind else source.asarray(maxworkers=1)
+        return samples.to_raster(shaped.reshape(key.shaped), layout, storage, palette)
+
+    role = Role.MASK if is_mask else Role.PLANE
+    reduced = key.is_reduced or source.offset in axes.levels
+    return Page(layout, storage, tags, decode, source.offset, role, reduced=reduced)
+
+
+def _plane_behind(page: Any, behind: int) -> Samples:
+    file = page.parent
+    file.filehandle.seek(page.dataoffsets[0] + behind * page.nbytes)
+    return file.filehandle.read_array(np.dtype(page.dtype).newbyteorder(file.byteorder), page.size)
+
+
+def _check_whole(page: TiffPage | TiffFrame, planes: int, file_size: int) -> None:
+    """tifffile fills with zeros what a page does not list."""
+    key: Any = page.keyframe
+    starts, lengths = page.dataoffsets, page.databytecounts
+    if key.compression == UNCOMPRESSED and key.is_contiguous and key.is_final:
+        starts, lengths = starts[:1], (planes * key.nbytes,)
+    elif min(len(starts), len(lengths)) < math.prod(key.chunked) and key.compression != 6:
+        raise damaged("it lists too few strips or tiles for its size")
+    elif not key.is_tiled and not any(lengths):
+        raise damaged("a page has no pixels")
+    if any(start + length > file_size for start, length in zip(starts, lengths, strict=False)):
+        raise EOFError
+
+
+def _assign_roles(pages: Sequence[Page], budget: PixelBudget) -> list[Page]:
+    """Number the planes and tie each reduced page to one. A thumbnail is left with none."""
+    full = [i for i, page in enumerate(pages) if page.role is Role.PLANE and not page.reduced]
+    if not full:  # A file of overviews alone.
+        full = [index for index, page in enumerate(pages) if page.role is Role.PLANE]
+        for index in full:
+            budget.spend(pages[index].layout)
+    numbers = {index: number for number, index in enumerate(full)}
+    assigned, seen_of_size, run = [], dict[tuple[int, int], int](), list[int]()
+    for index, page in enumerate(pages):
+        if index in numbers:
+            if seen_of_size:
+                run, seen_of_size = [], {}
+            run.append(index)
+            page = replace(page, plane=numbers[index], reduced=False)
+        elif page.role is Role.PLANE:
+            # Pages of one reduced size follow the planes before them in the same order.
+            count = seen_of_size.get(page.layout.shape, 0)
+            seen_of_size[page.layout.shape] = count + 1
+            alike = [i for i in run or full[:1] if _is_reduction(page, pages[i])]
+            base = (
+                page.parent if page.parent in alike else alike[count % len(alike)] if alike else -1
+            )
+            page = replace(page, role=Role.REDUCED, plane=numbers.get(base))
+        assigned.append(page)
+    return assigned
+
+
+def _is_reduction(page: Page, base: Page) -> bool:
+    """Whether it has the same samples and proportions, give or take rounding, and is smaller."""
+    (height, width), (full_height, full_width) = page.layout.shape, base.layout.shape
+    return (
+        replace(page.layout, height=full_height, width=full_width) == base.layout
+        and height <= full_height
+        and width <= full_width
+        and abs(height * full_width - width * full_height) <= full_height + full_width
+    )
+
+
+def _mask_of(index: int, pages: Sequence[Page]) -> Page | None:
+    following = pages[index + 1] if index + 1 < len(pages) else None
+    if following and following.role is Role.MASK:
+        return following if following.layout.shape == pages[index].layout.shape else None
+    return None
+
+
+def _with_mask(page: Page, mask: Page | None) -> Raster:
+    raster = page.decode()
+    return replace(raster, hidden=mask.decode().pixels[..., :1] == 0) if mask else raster

@@ -1,0 +1,168 @@
+"""The records that every format's reader gives and every format's writer takes."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from bksvd_cli.errors import ImageError
+from bksvd_cli.files.formats import Format
+from bksvd_cli.files.metadata import Metadata
+from bksvd_cli.frames import Box, Flags, Samples
+
+BYTE = np.dtype(np.uint8)
+WORD = np.dtype(np.uint16)
+SINGLE = np.dtype(np.float32)
+
+
+class Colours(StrEnum):
+    GREY = "grey"
+    RGB = "RGB"
+    CMYK = "CMYK"
+    BANDS = "separate bands"
+    OTHER = "Lab or YCbCr colour"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape and meaning of a plane's samples.
+
+    Attributes:
+        channels: without alpha.
+        top: the highest value, where that is less than the type allows (4095 for 12 bits).
+        key: the one colour that is transparent; the alpha channel then only restates it.
+    """
+
+    height: int
+    width: int
+    channels: int
+    dtype: np.dtype[Any]
+    colours: Colours
+    alphas: int = 0
+    top: int | None = None
+    nodata: float | None = None
+    key: tuple[int, ...] | None = None
+    premultiplied: bool = False
+
+    @classmethod
+    def plain(
+        cls, height: int, width: int, samples: int, dtype: np.dtype[Any] = BYTE, **more: Any
+    ) -> "Layout":
+        """Grey or RGB, with alpha where the count of samples is even."""
+        channels, colours = (1, Colours.GREY) if samples < 3 else (3, Colours.RGB)
+        return cls(height, width, channels, dtype, colours, samples - channels, **more)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def limits(self) -> tuple[int, int] | None:
+        if self.dtype.kind == "f":
+            return None
+        return np.iinfo(self.dtype).min, self.top or np.iinfo(self.dtype).max
+
+    @property
+    def white(self) -> int:
+        """The value of white, and of full opacity."""
+        return self.limits[1] if self.limits else 1
+
+    @property
+    def bits(self) -> int:
+        return self.top.bit_length() if self.top else 8 * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class Raster:
+    """A plane's samples, in native byte order, with white as the highest value.
+
+    Attributes:
+        pixels: (height, width, channels).
+        alpha: (height, width, alphas).
+        hidden: (height, width, 1); True where a mask stored apart from the plane hides it.
+        kept: (height, width); in an output, True where restoring changed nothing.
+    """
+
+    pixels: Samples
+    alpha: Samples | None = None
+    hidden: Flags | None = None
+    kept: Flags | None = None
+
+    @classmethod
+    def split(cls, samples: Samples, layout: Layout) -> "Raster":
+        """From interleaved samples with alpha last."""
+        samples = samples.reshape(*layout.shape, layout.channels + layout.alphas)
+        alpha = samples[..., layout.channels :] if layout.alphas else None
+        return cls(samples[..., : layout.channels], alpha)
+
+    def joined(self) -> Samples:
+        """Interleaved and contiguous, with alpha last."""
+        if self.alpha is None:
+            return np.ascontiguousarray(self.pixels)
+        return np.concatenate([self.pixels, self.alpha], axis=2)
+
+    @property
+    def untouched(self) -> bool:
+        return self.kept is not None and bool(self.kept.all())
+
+
+@dataclass(frozen=True)
+class Plane:
+    """One stored picture: a still, a page, a slice of a stack or a frame of an animation.
+
+    Attributes:
+        channel: planes with the same one, and the same layout, form a series.
+        duration: in milliseconds, in an animation.
+        mosaic: it lies behind a 2x2 colour filter.
+    """
+
+    layout: Layout
+    decode: Callable[[], Raster]
+    channel: Hashable = 0
+    duration: float | None = None
+    mosaic: bool = False
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a reader found, before any pixel is decoded.
+
+    Attributes:
+        native: whatever else the same format's writer needs to keep everything.
+        lossy: writing it in its own format would change pixels that restoring left alone.
+    """
+
+    planes: Sequence[Plane]
+    metadata: Metadata = field(default_factory=Metadata)
+    native: Any = None
+    lossy: bool = False
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a writer is to write. It calls `render` once for each plane, in order.
+
+    Attributes:
+        native: the reader's own record, if the input had this format.
+        measures: the samples describe the picture (a deviation, a residual) and are no picture.
+    """
+
+    format: Format
+    source: Contents
+    layouts: Sequence[Layout]
+    metadata: Metadata
+    stamp: str
+    render: Callable[[int], Raster]
+    native: Any = None
+    crop: Box | None = None
+    measures: bool = False
+
+
+def damaged(cause: str) -> ImageError:
+    return ImageError(f"the file is damaged: {cause}", "Copy or export it again")
+
+
+def cut_short() -> ImageError:
+    return ImageError("the file is truncated", "Copy or download it again")
