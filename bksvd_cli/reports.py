@@ -1,6 +1,9 @@
 """What travels up to the user: progress while work runs, and a record when it ends."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Protocol
 
 Progress = Callable[[str, float], None]
 """Called with the stage's name and the share of the whole call that is done, from 0 to 1."""
@@ -13,3 +16,59 @@ def no_progress(stage: str, done: float) -> None:
 def part_of(progress: Progress, start: float, stop: float) -> Progress:
     """A callback for a step that covers `start` to `stop` of the whole."""
     return lambda stage, done: progress(stage, start + done * (stop - start))
+
+
+class Status(StrEnum):
+    DONE = "done"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a job has to say about its input.
+
+    Attributes:
+        sigma: the root mean square noise over all samples, in the file's units.
+        figures: further keys of the JSON report.
+        notes: the same for a person, in plain words.
+    """
+
+    sigma: float | None = None
+    warnings: list[str] = field(default_factory=list)
+    figures: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Report:
+    """How one input ended. Standard input and output are named "-"."""
+
+    input: str
+    output: str | None
+    status: Status
+    seconds: float = 0.0
+    findings: Findings = field(default_factory=Findings)
+    error: str | None = None
+
+
+class Watcher(Protocol):
+    """Follows a run. Any thread may call it."""
+
+    def planned(self, files: int) -> None:
+        """The run has this many inputs."""
+
+    def advanced(self, name: str, stage: str, done: float) -> None:
+        """The `Progress` of one input."""
+
+    def ended(self, name: str) -> None:
+        """One input is no longer at work. Its report may wait for those of earlier inputs."""
+
+    def notice(self, text: str) -> None:
+        """Something that explains a wait."""
+
+    def failed(self, error: str) -> None:
+        """Something went wrong, and the run goes on."""
+
+    def finished(self, report: Report) -> None:
+        """How one input went, well or badly."""

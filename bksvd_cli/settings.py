@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from bksvd_cli.errors import UsageError
 
+MAX_PIXELS = 10**9  # In all planes of a file: above any camera or scanner, below a hostile header.
 MAX_PATCH_SIZE = 16  # A patch's row must fit one vector register.
 MAX_DICTIONARY_ATOMS = 4096  # The coder packs an atom's index into 12 bits of its score.
 
@@ -99,6 +100,13 @@ class DenoiseSettings(RestoreSettings):
         _check_range("--chroma", self.chroma, 0, 100)
         shaped = self.noise in (NoiseKind.POISSON, NoiseKind.CORRELATED)
         self._only_tuned(f"--noise {self.noise}", given=shaped)
+
+    def check_room_for_noise_model(self) -> None:
+        """A noise model says all there is to say about the noise."""
+        _require(
+            self.sigma is None and self.noise is NoiseKind.AUTO and self.method is Method.TUNED,
+            "--noise-model cannot go with --sigma, --noise or one of the paper's methods.",
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,77 @@
+"""`bksvd denoise`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from bksvd_cli.cli.options import (
+    RESTORING,
+    Coding,
+    Reading,
+    Running,
+    Sigma,
+    input_option,
+    option,
+)
+from bksvd_cli.cli.restoring import Checking, QualityOption, Spreading, Writing, restore
+from bksvd_cli.run.tasks import Role
+from bksvd_cli.settings import DenoiseSettings, NoiseKind
+
+
+def denoise(
+    *,
+    writing: Writing,
+    reading: Reading,
+    quality: QualityOption = None,
+    strength: Annotated[
+        float,
+        option(RESTORING, metavar="F", help="1 is as estimated (default); 0 changes nothing."),
+    ] = 1.0,
+    chroma: Annotated[
+        float, option(RESTORING, metavar="F", help="Extra strength on colour noise. Default: 1.")
+    ] = 1.0,
+    hot_pixels: Annotated[
+        bool, option(RESTORING, "--hot-pixels", help="Fill isolated outliers; stars are spared.")
+    ] = False,
+    sigma: Sigma = None,
+    noise: Annotated[
+        NoiseKind,
+        option(
+            RESTORING,
+            metavar="KIND",
+            help="auto (default), white, poisson or correlated. --sigma alone means white.",
+        ),
+    ] = NoiseKind.AUTO,
+    noise_model: Annotated[
+        Path | None,
+        input_option(
+            RESTORING, "--noise-model", "FILE", "Use a model from bksvd estimate-noise -o."
+        ),
+    ] = None,
+    checking: Checking,
+    coding: Coding,
+    running: Running,
+    spreading: Spreading,
+) -> None:
+    """Remove noise from images. The noise is measured; there is nothing to tune.
+
+    bksvd denoise noisy.png -o clean.png
+    bksvd denoise scans/ -o clean/ --recursive
+    bksvd denoise big.tif --crop 900,600,512,512 --compare preview.png
+    bksvd denoise < noisy.png > clean.png
+
+    INPUTS are image files, folders, or - for standard input.
+    """
+    settings = DenoiseSettings(
+        **coding.settings(),
+        seed=running.seed,
+        sigma=sigma,
+        quality=quality,
+        noise=noise,
+        strength=strength,
+        chroma=chroma,
+        hot_pixels=hot_pixels,
+    )
+    if noise_model:
+        settings.check_room_for_noise_model()
+    groups = writing, reading, checking, coding, running, spreading
+    restore(settings, {Role.NOISE_MODEL: noise_model}, groups)

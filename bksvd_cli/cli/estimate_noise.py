@@ -1,0 +1,97 @@
+"""`bksvd estimate-noise`."""
+
+import sys
+from typing import Annotated
+
+from bksvd_cli.cli import messages
+from bksvd_cli.cli.console import Console, print_result
+from bksvd_cli.cli.options import FILES, RESEARCH, MethodOption, Reading, Running, option
+from bksvd_cli.errors import UsageError
+from bksvd_cli.reports import Report
+from bksvd_cli.run import destinations
+from bksvd_cli.run.batch import run_batch
+from bksvd_cli.run.jobs import MeasureJob
+from bksvd_cli.run.planning import is_standard_output, plan
+from bksvd_cli.settings import DenoiseSettings, Method, NoiseKind
+
+
+class NoiseConsole(Console):
+    """Adds the result: a table on a terminal, and otherwise "sigma<TAB>path"."""
+
+    def __init__(self, running: Running, *, stdout_taken: bool) -> None:
+        super().__init__(as_json=running.json, quiet=running.quiet)
+        self._prints_result = not (running.json or stdout_taken)
+        self._rows: list[tuple[str, str, str]] = []
+
+    def announce(self, report: Report) -> None:
+        name, sigma = messages.one_line(report.input), f"{report.findings.sigma:.6g}"
+        if self._prints_result and sys.stdout.isatty():
+            self._rows.append((name, sigma, "\n".join(report.findings.notes)))
+            return
+        for note in report.findings.notes:
+            self.notice(f"{name}: {note}")
+        if self._prints_result:
+            print_result(f"{sigma}\t{name}")
+
+    def conclude(self, seconds: float) -> None:
+        if self._rows:
+            import rich
+            from rich.table import Column, Table
+            from rich.text import Text
+
+            columns = Column("File", overflow="fold"), Column("Sigma", justify="right"), "Noise"
+            table = Table(*columns, show_lines=True)
+            for row in self._rows:
+                table.add_row(*(Text(cell.encode(errors="replace").decode()) for cell in row))
+            rich.print(table)
+        super().conclude(seconds)
+
+
+def estimate_noise(
+    *,
+    output: Annotated[
+        str | None,
+        option(
+            FILES,
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Save the noise model (.json), for denoise --noise-model.",
+        ),
+    ] = None,
+    plot: Annotated[
+        str | None,
+        option(FILES, metavar="PNG", help="Draw the noise against brightness and frequency."),
+    ] = None,
+    reading: Reading,
+    noise: Annotated[
+        NoiseKind,
+        option(RESEARCH, metavar="KIND", help="auto (default), white, poisson or correlated."),
+    ] = NoiseKind.AUTO,
+    method: MethodOption = Method.TUNED,
+    running: Running,
+) -> None:
+    """Measure the noise in images, in each file's own units, and say what it is.
+
+    bksvd estimate-noise photo.jpg --plot noise.png
+    bksvd estimate-noise *.tif --json
+    bksvd estimate-noise first.tif -o camera.json
+
+    INPUTS are image files, folders, or - for standard input.
+    With several, -o and --plot name folders.
+    """
+    settings = DenoiseSettings(method=method, noise=noise, seed=running.seed)
+    if method is Method.KSVD:
+        raise UsageError("--method ksvd has no estimate of the noise. Use greedy, or leave it out.")
+    running.check_standard_output(output, plot)
+    tasks = plan(
+        reading.names,
+        {},
+        destinations.of_measuring(output, plot),
+        recursive=reading.recursive,
+        overwrite=reading.overwrite,
+    )
+    job = MeasureJob(settings=settings, max_pixels=reading.max_pixels, overwrite=reading.overwrite)
+    console = NoiseConsole(running, stdout_taken=any(map(is_standard_output, (output, plot))))
+    with console.watching():
+        run_batch(job, tasks, console, jobs=running.jobs, cluster=None)

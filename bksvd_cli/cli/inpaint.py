@@ -1,0 +1,63 @@
+"""`bksvd inpaint`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from bksvd_cli.cli.options import RESTORING, Coding, Reading, Running, Sigma, input_option, option
+from bksvd_cli.cli.restoring import Checking, QualityOption, Spreading, Writing, restore
+from bksvd_cli.errors import UsageError
+from bksvd_cli.run.tasks import Role
+from bksvd_cli.settings import InpaintSettings
+
+MASK = "What to fill"
+
+
+def inpaint(
+    *,
+    mask: Annotated[
+        Path | None,
+        input_option(
+            MASK,
+            "--mask",
+            "PATH",
+            "One mask for all inputs, or a folder of masks named like them. "
+            "Default: the NaN and no-data pixels.",
+        ),
+    ] = None,
+    fill: Annotated[
+        Literal["white", "black"] | None,
+        option(MASK, metavar="COLOUR", help="The mask's colour to fill: white (default) or black."),
+    ] = None,
+    grow: Annotated[int, option(MASK, metavar="N", help="Widen the mask by N pixels.")] = 0,
+    writing: Writing,
+    reading: Reading,
+    quality: QualityOption = None,
+    denoise: Annotated[
+        bool, option(RESTORING, "--denoise", help="Remove the noise from the rest as well.")
+    ] = False,
+    sigma: Sigma = None,
+    checking: Checking,
+    coding: Coding,
+    running: Running,
+    spreading: Spreading,
+) -> None:
+    """Fill in scratches, text, holes and lost pixels. The rest stays as it is.
+
+    bksvd inpaint damaged.png --mask mask.png -o repaired.png
+    bksvd inpaint scans/ --mask masks/ -o repaired/ --grow 2
+    bksvd inpaint --mask mask.png < damaged.png > repaired.png
+
+    INPUTS are image files, folders, or - for standard input.
+    """
+    settings = InpaintSettings(
+        **coding.settings(),
+        seed=running.seed,
+        sigma=sigma,
+        quality=quality,
+        denoise=denoise,
+        grow=grow,
+    )
+    if fill and not mask:
+        raise UsageError("--fill names a colour of the mask, so it needs --mask.")
+    groups = writing, reading, checking, coding, running, spreading
+    restore(settings, {Role.MASK: mask}, groups, fill=fill)

@@ -1,0 +1,151 @@
+"""Options that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bksvd_cli.errors import UsageError
+from bksvd_cli.run.planning import is_standard_output
+from bksvd_cli.settings import MAX_PIXELS, Method
+
+FILES, RESTORING, CHECKING, RESEARCH, RUNNING = (
+    "Files",
+    "Restoring",
+    "Checking the result",
+    "Method",
+    "Running",
+)
+SLOW_METHOD = (
+    "--method variational is slow by nature: expect about a minute for every 256x256 pixels. "
+    "--method greedy is far quicker."
+)
+
+
+def option(panel: str, *names: str, metavar: str | None = None, help: str, **more: Any) -> Any:
+    """Defaults are given in the help's own words, which keeps it narrow."""
+    return typer.Option(
+        *names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False, **more
+    )
+
+
+# Inputs and outputs are strings, since a Path forgets a trailing "/" and takes "./-" for "-".
+Inputs = Annotated[list[str] | None, typer.Argument(metavar="INPUTS", hidden=True)]
+
+
+def input_option(panel: str, name: str, metavar: str, help: str) -> Any:
+    """A file to read. It is checked when it is read, so that a failure is reported as any other."""
+    return option(panel, name, metavar=metavar, help=help, readable=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    inputs: Inputs = None
+    recursive: Annotated[
+        bool, option(FILES, "--recursive", "-r", help="Search the subfolders as well.")
+    ] = False
+    overwrite: Annotated[
+        bool,
+        option(
+            FILES,
+            "--overwrite",
+            help="Also replace files that bksvd did not write, that were edited, or are inputs.",
+        ),
+    ] = False
+    max_pixels: Annotated[
+        int,
+        option(
+            FILES,
+            metavar="N",
+            help="Refuse a file with more pixels, over all its planes. Default: a billion.",
+        ),
+    ] = MAX_PIXELS
+
+    def __post_init__(self) -> None:
+        if self.max_pixels < 1:
+            raise UsageError(f"--max-pixels must be 1 or more, not {self.max_pixels}.")
+
+    @property
+    def names(self) -> list[str]:
+        return self.inputs or []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    jobs: Annotated[
+        int | None,
+        option(
+            RUNNING,
+            "--jobs",
+            "-j",
+            metavar="N",
+            help="CPUs to use; the result is the same. Default: all that are granted.",
+        ),
+    ] = None
+    seed: Annotated[
+        int, option(RUNNING, metavar="N", help="Seed for sampling patches. Default: 0.")
+    ] = 0
+    json: Annotated[
+        bool, option(RUNNING, "--json", help="Print reports as JSON, one object a line.")
+    ] = False
+    quiet: Annotated[
+        bool, option(RUNNING, "--quiet", "-q", help="Show only warnings and errors.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and self.jobs < 1:
+            raise UsageError(f"--jobs must be 1 or more, not {self.jobs}.")
+
+    def check_standard_output(self, *outputs: str | None) -> None:
+        if self.json and any(map(is_standard_output, outputs)):
+            raise UsageError(
+                "--json cannot share standard output with a file. Name an output file instead."
+            )
+
+
+MethodOption = Annotated[
+    Method,
+    option(
+        RESEARCH,
+        metavar="NAME",
+        help="tuned (default), or one of the paper's: greedy, sequential, variational, ksvd.",
+    ),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coding:
+    method: MethodOption = Method.TUNED
+    dictionary: Annotated[
+        Path | None,
+        input_option(RESEARCH, "--dictionary", "FILE", "A dictionary from bksvd train."),
+    ] = None
+    iterations: Annotated[
+        int | None, option(RESEARCH, metavar="N", help="Rounds of dictionary learning.")
+    ] = None
+    max_atoms: Annotated[
+        int | None, option(RESEARCH, metavar="S", help="The most atoms that a patch may use.")
+    ] = None
+    update_coefficients: Annotated[
+        bool,
+        option(
+            RESEARCH,
+            "--update-coefficients",
+            help="Refit an atom's coefficients after its update (the paper's Bayesian methods).",
+        ),
+    ] = False
+
+    def settings(self) -> dict[str, Any]:
+        """Keywords for `CodingSettings`."""
+        return {name: value for name, value in vars(self).items() if name != "dictionary"}
+
+
+Sigma = Annotated[
+    float | None,
+    option(
+        RESTORING,
+        metavar="S",
+        help="The noise's standard deviation, in the file's units. Default: estimated.",
+    ),
+]

@@ -1,0 +1,92 @@
+"""`bksvd train`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from bksvd_cli.cli.console import Console
+from bksvd_cli.cli.options import (
+    FILES,
+    SLOW_METHOD,
+    Coding,
+    Reading,
+    Running,
+    input_option,
+    option,
+)
+from bksvd_cli.errors import UsageError
+from bksvd_cli.run import destinations
+from bksvd_cli.run.planning import plan_training
+from bksvd_cli.settings import Method, TrainSettings
+
+LEARNING = "What to learn"
+
+
+def train(
+    *,
+    output: Annotated[
+        str, option(FILES, "--output", "-o", metavar="FILE", help="The dictionary to write (.npz).")
+    ],
+    atlas: Annotated[str | None, option(FILES, metavar="PNG", help="Draw the atoms.")] = None,
+    reading: Reading,
+    atoms: Annotated[
+        int | None, option(LEARNING, metavar="K", help="The number of atoms. Default: 256.")
+    ] = None,
+    patch_size: Annotated[
+        int | None, option(LEARNING, metavar="P", help="An atom's side in pixels. Default: 8.")
+    ] = None,
+    patches: Annotated[
+        int | None, option(LEARNING, metavar="N", help="The most patches to sample, in all.")
+    ] = None,
+    sigma: Annotated[
+        float | None,
+        option(LEARNING, metavar="S", help="The images' noise, in their units. Default: found."),
+    ] = None,
+    mask: Annotated[
+        Path | None,
+        input_option(
+            LEARNING, "--mask", "PATH", "Damage to leave out: one mask, or a folder of them."
+        ),
+    ] = None,
+    fill: Annotated[
+        Literal["white", "black"] | None,
+        option(LEARNING, metavar="COLOUR", help="The damage's colour: white (default) or black."),
+    ] = None,
+    coding: Coding,
+    running: Running,
+) -> None:
+    """Learn a dictionary from images, clean or noisy, to reuse with --dictionary.
+
+    bksvd train photos/ -o photos.npz --atlas atoms.png
+    bksvd train more/ --dictionary photos.npz -o refined.npz
+    bksvd denoise noisy.png --dictionary photos.npz
+
+    INPUTS are image files, folders, or - for standard input.
+    """
+    settings = TrainSettings(
+        **coding.settings(),
+        seed=running.seed,
+        sigma=sigma,
+        atoms=atoms,
+        patch_size=patch_size,
+        patches=patches,
+    )
+    if fill and not mask:
+        raise UsageError("--fill names a colour of the mask, so it needs --mask.")
+    running.check_standard_output(output, atlas)
+    lessons, outcome = plan_training(
+        reading.names,
+        destinations.of_training(output, atlas),
+        mask=mask,
+        dictionary=coding.dictionary,
+        recursive=reading.recursive,
+        overwrite=reading.overwrite,
+    )
+    console = Console(as_json=running.json, quiet=running.quiet)
+    if settings.method is Method.VARIATIONAL:
+        console.notice(SLOW_METHOD)
+    with console.watching():
+        # Imported here so that --help and bad options load neither numpy nor numba.
+        from bksvd_cli.run.training import TrainJob, run_training
+
+        job = TrainJob(settings, lessons, fill, reading.max_pixels, reading.overwrite)
+        run_training(job, outcome, console, jobs=running.jobs)

@@ -1,0 +1,1 @@
+"""Labelled pictures that show a result: comparisons, and maps with a scale."""

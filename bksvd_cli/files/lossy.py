@@ -1,0 +1,33 @@
+"""`plans.lossless_format` from a path, quick enough to name the outputs of a whole archive."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from bksvd_cli.files.formats import HEAD_BYTES, JPEG, PNG, WEBP, Format, identify
+
+
+def lossless_format_of(path: Path) -> Format | None:
+    """None for a file that is lossless already, or that cannot be read (which shows later)."""
+    with suppress(Exception):
+        if not path.is_file():  # Looking into a pipe would use it up.
+            return None
+        with path.open("rb") as stream:
+            format = identify(stream.read(HEAD_BYTES))
+        if format is JPEG and _is_plain_jpeg(path):
+            return PNG
+        if format in (JPEG, WEBP):
+            from bksvd_cli.files.pictures import open_picture
+            from bksvd_cli.files.plans import lossless_format
+
+            with open_picture(path) as picture:
+                return lossless_format(picture) if picture.lossy else None
+    return None
+
+
+def _is_plain_jpeg(path: Path) -> bool:
+    """The usual case, told from the header alone and without loading NumPy."""
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    with suppress(SyntaxError), JpegImageFile(path) as image:
+        return image.mode != "CMYK" and "mp" not in image.info
+    return False

@@ -1,0 +1,89 @@
+"""Denoising and inpainting behind one face, so that a file goes one way through both."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from bksvd_cli.errors import FileError
+from bksvd_cli.files.pictures import Picture
+from bksvd_cli.frames import Flags, Floats, Restored, Series
+from bksvd_cli.reports import Progress
+from bksvd_cli.run.jobs import RestoreJob
+from bksvd_cli.run.opening import series_masks, start_dictionary
+from bksvd_cli.run.tasks import Role, Task
+from bksvd_cli.settings import DenoiseSettings, InpaintSettings
+
+
+@dataclass(frozen=True)
+class Restorer:
+    """What was learned from one series.
+
+    Attributes:
+        few_counts: rounding to integers would undo the work.
+        restore: takes a frame, and the keywords `region`, `with_deviation` and `progress`.
+        mask: the pixels that the user asked to have filled.
+    """
+
+    sigma: float
+    few_counts: bool
+    warnings: Sequence[str]
+    restore: Callable[..., Restored]
+    mask: Flags | None = None
+
+
+Fit = Callable[[Progress], Restorer]
+
+
+def prepare_fits(job: RestoreJob, task: Task, picture: Picture) -> list[Fit]:
+    """Read the dictionary and the mask or noise model. Return the work to do for each series."""
+    dictionary = start_dictionary(task)
+    if isinstance(job.settings, InpaintSettings):
+        masks = series_masks(task, picture, job.fill)
+        return [
+            partial(_fit_inpainter, series, its_masks, job.settings, dictionary)
+            for series, its_masks in zip(picture.series, masks, strict=True)
+        ]
+    return _denoiser_fits(job.settings, task, picture, dictionary)
+
+
+def _denoiser_fits(
+    settings: DenoiseSettings, task: Task, picture: Picture, dictionary: Floats | None
+) -> list[Fit]:
+    from bksvd_cli.restore import denoise
+
+    models = None
+    if path := task.reads.get(Role.NOISE_MODEL):
+        from bksvd_cli.files.noise_models import read_noise_models
+
+        models = read_noise_models(path)
+        if len(models) != len(picture.series):
+            cause = f"it has {len(picture.series)} series of planes, but {path} has {len(models)}"
+            raise FileError(picture.name, cause, "Estimate the model from a file of the same kind")
+
+    def fit(index: int, progress: Progress) -> Restorer:
+        denoiser = denoise.fit(
+            picture.series[index],
+            settings,
+            dictionary=dictionary,
+            noise_model=models[index] if models else None,
+            progress=progress,
+        )
+        few_counts = denoiser.noise.few_counts and settings.strength > 0
+        return Restorer(denoiser.sigma, few_counts, denoiser.warnings, denoiser.restore)
+
+    return [partial(fit, index) for index in range(len(picture.series))]
+
+
+def _fit_inpainter(
+    series: Series,
+    masks: list[Flags] | None,
+    settings: InpaintSettings,
+    dictionary: Floats | None,
+    progress: Progress,
+) -> Restorer:
+    from bksvd_cli.restore import inpaint
+
+    inpainter = inpaint.fit(series, masks, settings, dictionary=dictionary, progress=progress)
+    mask = masks[0] if masks else None
+    restore = partial(inpainter.restore, mask=mask)
+    return Restorer(inpainter.sigma, inpainter.few_counts, inpainter.warnings, restore, mask)

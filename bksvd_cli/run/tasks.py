@@ -1,0 +1,129 @@
+"""One input with every file that goes with it, and the job that is run on it."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Protocol
+
+from bksvd_cli.errors import FileError
+from bksvd_cli.files.formats import Format, format_named
+from bksvd_cli.reports import Findings, Progress
+
+STREAM = "-"
+STANDARD_INPUT, STANDARD_OUTPUT = 0, 1
+
+
+class Role(StrEnum):
+    """What a file is to a task. Each but the input is named like its option."""
+
+    INPUT = "input"
+    MASK = "mask"
+    DICTIONARY = "dictionary"
+    NOISE_MODEL = "noise-model"
+    REFERENCE = "reference"
+    OUTPUT = "output"
+    UNCERTAINTY = "uncertainty"
+    RESIDUAL = "residual"
+    COMPARE = "compare"
+    ATLAS = "atlas"
+    PLOT = "plot"
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input.
+
+    Attributes:
+        path: None for standard input.
+        name: its place in a mirrored tree.
+        found: it was found in a folder, not named by the user.
+    """
+
+    path: Path | None
+    name: Path
+    found: bool = False
+
+    @property
+    def label(self) -> str:
+        return STREAM if self.path is None else str(self.path)
+
+
+@dataclass(frozen=True)
+class Target:
+    """An output.
+
+    Attributes:
+        path: None for standard output.
+        extension: names the format; None for the input's. Formats are compared by identity, so
+            one cannot travel to a cluster itself.
+        mirrored: it lies in an output folder, whose subfolders are made as needed.
+    """
+
+    path: Path | None
+    extension: str | None = None
+    mirrored: bool = False
+
+    @classmethod
+    def of(cls, path: Path | None, format: Format | None, *, mirrored: bool = False) -> "Target":
+        return cls(path, format.suffixes[0] if format else None, mirrored)
+
+    @property
+    def format(self) -> Format | None:
+        return format_named(self.extension) if self.extension else None
+
+    @property
+    def label(self) -> str:
+        return STREAM if self.path is None else str(self.path)
+
+
+@dataclass(frozen=True)
+class Task:
+    """One line of the plan.
+
+    Attributes:
+        reads: the files that the result depends on, the input among them.
+        records: the folder of records, where the outputs have one.
+        refusal: why this task must fail, if planning already showed it.
+    """
+
+    source: Source
+    reads: dict[Role, Path] = field(default_factory=dict)
+    writes: dict[Role, Target] = field(default_factory=dict)
+    records: Path | None = None
+    refusal: FileError | None = None
+
+    def absolute(self) -> "Task":
+        """The same task, for a process with another working folder."""
+
+        def anchored(path: Path | None) -> Path | None:
+            return path and path.absolute()
+
+        return replace(
+            self,
+            source=replace(self.source, path=anchored(self.source.path)),
+            reads={role: path.absolute() for role, path in self.reads.items()},
+            writes={role: replace(to, path=anchored(to.path)) for role, to in self.writes.items()},
+            records=anchored(self.records),
+        )
+
+
+class Lease(Protocol):
+    """One job's claim on the CPUs that jobs share."""
+
+    def admitted(self, pixels: int) -> AbstractContextManager[None]:
+        """Wait until there is room in memory for an image of this size."""
+
+    def computing(self) -> AbstractContextManager[None]:
+        """Wait for this image's share of the CPUs, and give `parallel` as many threads."""
+
+
+class Job(Protocol):
+    """The work on one file. It can be pickled, and loads the numerical code only when it runs."""
+
+    @property
+    def recipe(self) -> str:
+        """The version and every setting that the outputs depend on."""
+
+    def run(self, task: Task, lease: Lease, progress: Progress) -> Findings:
+        """Read, compute and write."""

@@ -1,0 +1,71 @@
+"""`bksvd inpaint`: masks by name, lossless output, and what is reported."""
+
+import numpy as np
+import pytest
+import tifffile
+
+from tests.commands import bksvd, load, noisy, rms, save, scene, tree
+
+
+def scratch(column):
+    mask = np.zeros(scene().shape, bool)
+    mask[:, column : column + 2] = True
+    return mask
+
+
+def by_name(outcome):
+    return {report["input"].removeprefix("in/"): report for report in outcome.reports}
+
+
+def test_a_folder_of_masks_is_matched_by_name(tmp_path):
+    columns = {"a.png": 4, "sub/a.png": 45, "b.jpg": 50}
+    for name, column in columns.items():
+        save(tmp_path / "in" / name, np.where(scratch(column), 255, scene()), quality=98)
+        save((tmp_path / "in" / "masks" / name).with_suffix(".tif"), scratch(column) * 255)
+    for name in ("empty", "inverted", "none", "small", "twice"):
+        save(tmp_path / "in" / f"{name}.png", scene())
+    save(tmp_path / "in/masks/empty.png", scratch(0) * 0)
+    save(tmp_path / "in/masks/inverted.png", ~scratch(9) * 255)
+    save(tmp_path / "in/masks/small.png", scratch(9)[:20] * 255)
+    save(tmp_path / "in/masks/twice.png", scratch(9) * 255)
+    save(tmp_path / "in/masks/twice.tif", scratch(19) * 255)
+    arguments = "inpaint", "in", "-r", "--mask", "in/masks", "-o", "out", "--json"
+
+    outcome = bksvd(*arguments, cwd=tmp_path, status=1)
+    reports = by_name(outcome)
+    assert sorted(tree(tmp_path / "out")) == ["a.png", "b.png", "empty.png", "sub/a.png"]
+    for name, column in columns.items():
+        before, after = load(tmp_path / "in" / name), load(tmp_path / reports[name]["output"])
+        np.testing.assert_array_equal(after[~scratch(column)], before[~scratch(column)])
+        assert rms(after, scene()) < 2
+        assert reports[name]["filled_share"] == pytest.approx(2 / 56)
+    assert "filled 3.57%" in outcome.stderr
+    [notice] = reports["empty.png"]["warnings"]
+    assert "empty" in notice
+    assert "--fill" in reports["inverted.png"]["error"]
+    assert "has no mask named none" in reports["none.png"]["error"]
+    assert "56x20" in reports["small.png"]["error"] and "56x48" in reports["small.png"]["error"]
+    assert "twice.png and twice.tif" in reports["twice.png"]["error"]
+
+    save(tmp_path / "in/masks/a.tif", (scratch(4) | scratch(30)) * 255)
+    again = by_name(bksvd(*arguments, cwd=tmp_path))
+    assert [again[name]["status"] for name in columns] == ["done", "skipped", "skipped"]
+
+
+def test_either_way_round_gives_the_same_bytes_and_a_piped_jpeg_becomes_png(tmp_path):
+    source = save(tmp_path / "a.jpg", noisy()).read_bytes()
+    save(tmp_path / "white.png", scratch(20) * 255)
+    save(tmp_path / "black.png", ~scratch(20) * 255)
+    bksvd("inpaint", "a.jpg", "--mask", "white.png", cwd=tmp_path, status=0)
+    piped = bksvd("inpaint", "--mask", "black.png", "--fill", "black", stdin=source, cwd=tmp_path)
+    assert piped.data == (tmp_path / "a.inpainted.png").read_bytes()
+
+
+def test_without_a_mask_nan_is_filled_and_the_rest_can_be_denoised(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.where(scratch(45), np.nan, noisy()).astype(np.float32))
+    checks = "--uncertainty", "u.tif", "--residual", "r.tif", "--compare", "c.png"
+    outcome = bksvd("inpaint", "a.tif", "--denoise", "--json", *checks, cwd=tmp_path, status=0)
+    assert rms(tifffile.imread(tmp_path / "a.inpainted.tif"), scene()) < 5
+    assert outcome.reports[0]["sigma"] == pytest.approx(12, rel=0.2)
+    assert (tifffile.imread(tmp_path / "u.tif") > 0).all()
+    np.testing.assert_array_equal(np.isnan(tifffile.imread(tmp_path / "r.tif")), scratch(45))

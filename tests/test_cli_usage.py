@@ -1,0 +1,107 @@
+"""Help, completion, and options that cannot apply. None of it may load the numerical code."""
+
+import re
+
+import pytest
+
+from bksvd_cli import __version__
+from tests.commands import bksvd, noisy, on_terminal, save, tree
+
+IMPORTS = {"PYTHONPROFILEIMPORTTIME": 1}
+EVERYWHERE = "--help --jobs --seed --json --quiet --max-pixels --recursive --method --output"
+RESTORING = (
+    "--quality --sigma --overwrite --dictionary --iterations --max-atoms --reference --format "
+    "--depth --shard --cluster --uncertainty --residual --compare --crop --update-coefficients"
+)
+OPTIONS = {
+    "denoise": f"{RESTORING} --strength --noise --noise-model --chroma --hot-pixels",
+    "inpaint": f"{RESTORING} --mask --fill --grow --denoise",
+    "train": "--overwrite --atoms --patch-size --patches --iterations --sigma --dictionary "
+    "--atlas --mask",
+    "estimate-noise": "--noise --plot",
+}
+
+
+def assert_light(outcome):
+    imported = set(re.findall(r"^import time:.*\| +(\w+)", outcome.stderr, re.MULTILINE))
+    assert "typer" in imported
+    assert not imported & {"numpy", "numba"}
+
+
+@pytest.mark.parametrize("command", OPTIONS)
+def test_help_fits_80_columns_with_examples_first(command):
+    outcome = bksvd(command, "-h", env={"COLUMNS": 80, **IMPORTS}, status=0)
+    assert_light(outcome)
+    text = outcome.stdout
+    assert max(map(len, text.splitlines())) <= 80
+    assert "…" not in text and "<bool>" not in text
+    assert text.index(f"\n bksvd {command} ") < text.index("--help")
+    listed = re.findall(r"^│[ *]+(--[\w-]+)", text, re.MULTILINE)
+    assert set(f"{EVERYWHERE} {OPTIONS[command]}".split()) <= set(listed)
+
+
+def test_version():
+    assert bksvd("--version", status=0).stdout == f"bksvd {__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [("bksvd est", ["estimate-noise"]), ("bksvd denoise --quality b", ["balanced", "best"])],
+)
+def test_shell_completion(words, expected):
+    asking = {
+        "_BKSVD_COMPLETE": "complete_bash",
+        "COMP_WORDS": words,
+        "COMP_CWORD": words.count(" "),
+    }
+    assert bksvd(env=asking, status=0).stdout.split() == expected
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("usage")
+    for name in ("a.png", "b.png", "c.png", "scans/a.png", "scans/a.jpg"):
+        save(folder / name, noisy())
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("denoise a.png --quality superb", "'fast', 'balanced', 'best'"),
+        ("denoise a.png --method greedy --quality best", "--quality does not apply"),
+        ("denoise a.png --sigma nan", "--sigma must be a number"),
+        ("denoise a.png --sigma 5 --noise-model m.json", "--noise-model cannot go with"),
+        ("denoise a.png -j 0", "--jobs must be 1 or more"),
+        ("denoise a.png --crop 1,2,3", "--crop must be X,Y,W,H"),
+        ("denoise scans -o out --shard 2/2", "--shard must be I/N"),
+        ("denoise a.png -o - --json", "--json cannot share standard output"),
+        ("denoise --shard 0/2", "not on standard input"),
+        ("denoise -o out/", "Standard input has no name"),
+        ("denoise scans", "need -o with a folder"),
+        ("denoise -o a.png b.png c.png", "a.png is a file"),
+        ("denoise a.png scans/a.png -o out", "a.png and scans/a.png would both be written"),
+        ("denoise a.png -o x.png --compare x.png", "--output and --compare both name"),
+        ("denoise a.png -o x.png --format tif", "contradicts"),
+        ("denoise a.png -o x.pdf", "names no format"),
+        ("inpaint scans --mask a.png -o out", "would both be written to out/a.png"),
+        ("inpaint a.png --fill black", "needs --mask"),
+        ("train a.png -o scans", "is a folder"),
+        ("estimate-noise a.png --method ksvd", "no estimate"),
+    ],
+)
+def test_wrong_usage_gets_one_line_and_writes_nothing(folder, line, complaint):
+    before = tree(folder)
+    outcome = bksvd(*line.split(), cwd=folder, env=IMPORTS, status=2)
+    assert_light(outcome)
+    [error] = outcome.errors
+    assert complaint in error
+    assert outcome.stdout == "" and tree(folder) == before and not (folder / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"), [("denoise", "No input"), ("denoise a.png -o -", "is a terminal")]
+)
+def test_a_terminal_is_neither_read_nor_filled_with_bytes(folder, line, complaint):
+    status, screen = on_terminal(*line.split(), cwd=folder)
+    assert status == 2 and complaint in screen
