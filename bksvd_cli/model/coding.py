@@ -3,8 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,14 @@ class Thresholds:
     last: float = 0.0
     flat: float = 0.0
     leak: float = 0.0
+    noise: ClassVar[float] = 1.0
+
+    def raised_to(self, level: float) -> "Thresholds":
+        """Those that suit noise of this deviation, if it is above 1."""
+        scale = max(level, 1) ** 2
+        return replace(
+            self, first=scale * self.first, fall=scale * self.fall, last=scale * self.last
+        )
 
 
 class Centred(NamedTuple):

@@ -13,7 +13,6 @@ from bksvd_cli.frames import Floats, Indices
 
 ATOMS, PATCH_SIZE = 256, 8  # The paper's choice (Sec. V-C).
 DUPLICATE = 0.99  # Two atoms whose product is above this do one job.
-DEAD_SHARE = 0.01  # An atom is dead if it is used less than this share of the mean use.
 
 
 @cache
@@ -52,8 +51,8 @@ def mutual_coherence(atoms: Floats) -> float:
     return min(float(np.abs(np.triu(atoms @ atoms.T, 1)).max()), 1.0)
 
 
-def spent_atoms(atoms: Floats, uses: Floats) -> Indices:
-    """Those that are hardly used, or nearly equal to one that is used more."""
+def spent_atoms(atoms: Floats, uses: Floats, least_share: float) -> Indices:
+    """Those with less than `least_share` of the mean use, or nearly equal to one used more."""
     order = np.argsort(-uses, kind="stable").astype(np.int32)
     repeats = np.abs(np.triu(atoms[order] @ atoms[order].T, 1)).max(axis=0) > DUPLICATE
-    return order[repeats | (uses[order] < DEAD_SHARE * uses.mean())]
+    return order[repeats | (uses[order] < least_share * uses.mean())]

@@ -4,7 +4,7 @@ Each starts with the same pursuit. `sequential` and `variational` go on from its
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -40,6 +40,10 @@ class Inference:
     noise: float = 1.0
     learns_noise: bool = False
     updates_coefficients: bool = False
+
+    def raised_to(self, level: float) -> "Inference":
+        """The same, for noise of at least this deviation."""
+        return replace(self, noise=max(self.noise, level))
 
 
 class Coded(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bksvd_cli.frames import Floats, Indices
+from bksvd_cli.frames import Doubles, Floats, Indices
 from bksvd_cli.kernels.coding import Moments
 from bksvd_cli.kernels.lanes import aligned_copy
 from bksvd_cli.kernels.learning import update_atoms
@@ -26,7 +26,11 @@ PAPER_CHUNK = 1024  # The paper's methods hold a dense posterior, which should s
 VARIATIONAL_CHUNK = 128  # and this one takes milliseconds a patch.
 UNUSED_SHARE = 0.1  # Of the mean use, credited to every atom, so that an unused one can come back.
 NOISE_SHAPE = NOISE_RATE = 1.0  # a and b of eq. 8, as in Sec. VI, but in the examples' units.
+DEAD_SHARE = 0.01  # Of the mean use: an atom with less is replaced,
+WEAK_SHARE = 0.25  # and in the rounds before the last floor, one with less than this.
 CANDIDATES = 8  # Patches looked at for each atom that has to be replaced.
+
+Rule = Thresholds | Inference
 
 
 class Examples(NamedTuple):
@@ -55,19 +59,21 @@ class Lessons:
         prior: an atom's threshold rises by this times the log of how rarely it is used.
         batch: the atoms are updated after this many patches, and not only once a round.
         growth: each round's batches are this many times the last one's, so that the atoms settle.
+        floors: for each round, the least noise level to code at; the last holds from then on.
         renew: dead and duplicate atoms are replaced after each round.
         tolerance: learning stops once a round changes its figures by less than this share.
     """
 
     rounds: int
     patches: int
-    rule: Thresholds | Inference
+    rule: Rule
     memory: float = 0.0
     overshoot: float = 1.0
     anchor: float = 0.0
     prior: float = 0.0
     batch: int | None = None
     growth: float = 1.0
+    floors: tuple[float, ...] = (0.0,)
     renew: bool = False
     tolerance: float = 0.0
 
@@ -81,16 +87,12 @@ class Round(NamedTuple):
     """The state after a round, and its figures: the root mean square residual, and the sparsity."""
 
     learned: Learned
-    rule: Thresholds | Inference
+    rule: Rule
     error: float
     atoms_per_patch: float
 
-    @property
-    def noise(self) -> float:
-        return self.rule.noise if isinstance(self.rule, Inference) else 1.0
 
-
-def coder_for(learned: Learned, rule: Thresholds | Inference, max_atoms: int | None) -> AnyCoder:
+def coder_for(learned: Learned, rule: Rule, max_atoms: int | None) -> AnyCoder:
     """The coder of any method."""
     if isinstance(rule, Inference):
         return PaperCoder(learned.atoms, rule, max_atoms=max_atoms)
@@ -138,10 +140,9 @@ def _update(
 
 
 def _renewed(
-    examples: Examples, coder: AnyCoder, atoms: Floats, uses: Floats, random: np.random.Generator
+    examples: Examples, coder: AnyCoder, atoms: Floats, spent: Indices, random: np.random.Generator
 ) -> Floats:
     """Replace the spent atoms by what the worst coded of some random patches leave unexplained."""
-    spent, pixels = spent_atoms(atoms, uses), atoms.shape[1]
     if not len(spent):
         return atoms
     count = min(CANDIDATES * len(spent), len(examples.corners))
@@ -152,8 +153,20 @@ def _renewed(
     energies = coder.centre(residuals, masks).energies
     worst = np.argsort(-energies, kind="stable")[: min(len(spent), np.count_nonzero(energies))]
     atoms = atoms.copy()
-    atoms[spent[: len(worst)]] = residuals[worst, :pixels] / np.sqrt(energies[worst, None])
+    atoms[spent[: len(worst)]] = residuals[worst, : atoms.shape[1]] / np.sqrt(energies[worst, None])
     return atoms
+
+
+def _next_rule(rule: Rule, noise: float, errors: Doubles) -> Rule:
+    """Eq. 53, from the errors of patches that were coded at the level `noise`.
+
+    Departure: the residual is that under the atoms before their update.
+    """
+    if not (isinstance(rule, Inference) and rule.learns_noise):
+        return rule
+    squares, freedoms, pixels = errors
+    expected = (squares + freedoms) * noise**2
+    return replace(rule, noise=math.sqrt((expected + 2 * NOISE_RATE) / (pixels + 2 * NOISE_SHAPE)))
 
 
 def rounds_of(
@@ -164,25 +177,22 @@ def rounds_of(
     max_atoms: int | None = None,
     seed: int = 0,
 ) -> Iterator[Round]:
-    """Algorithm 1's outer loop, from the atoms `start` (K, P * P).
-
-    Departure: eq. 53 takes the residual under the atoms that the patches were coded with, before
-    their update.
-    """
+    """Algorithm 1's outer loop, from the atoms `start` (K, P * P)."""
     random, available = np.random.default_rng(seed), len(examples.corners)
     atoms, costs, rule = start, np.zeros(len(start), np.float32), lessons.rule
-    anchors, sums, before = np.float32(lessons.anchor) * start, None, (math.inf, math.inf, math.inf)
-    batch_size = float(lessons.batch or available)
-    for _ in range(lessons.rounds if available else 0):
+    anchors, sums, before = np.float32(lessons.anchor) * start, None, (math.inf, math.inf)
+    batch_size, floors = float(lessons.batch or available), lessons.floors
+    for done in range(lessons.rounds if available else 0):
         corners = examples.corners
         if available > lessons.patches:
             corners = corners[np.sort(random.integers(available, size=lessons.patches))]
+        raised = rule.raised_to(floors[min(done, len(floors) - 1)])
         uses, errors = np.zeros(len(atoms), np.float32), np.zeros(3)
         for batch in _dealt(corners, int(batch_size)):
-            coder = coder_for(Learned(atoms, costs), rule, max_atoms)
+            coder = coder_for(Learned(atoms, costs), raised, max_atoms)
             sums = sums or coder.new_moments()
-            for running in sums:
-                running *= np.float32(lessons.memory)
+            for running in sums:  # Sums over these same patches would only hold the atoms back.
+                running *= np.float32(lessons.memory * (len(batch) < available))
             updated, batch_uses, batch_errors = _update(examples, coder, batch, sums, anchors)
             uses, errors = uses + batch_uses, errors + batch_errors
             atoms = atoms + np.float32(lessons.overshoot) * (updated - atoms)
@@ -191,20 +201,14 @@ def rounds_of(
             costs = np.float32(lessons.prior) * np.log(credit.mean() / credit)
         batch_size = min(batch_size * lessons.growth, available)
         if lessons.renew:
-            atoms = _renewed(examples, coder, atoms, uses, random)
+            spent = spent_atoms(atoms, uses, WEAK_SHARE if done + 1 < len(floors) else DEAD_SHARE)
+            atoms = _renewed(examples, coder, atoms, spent, random)
 
-        squares, freedoms, pixels = errors
-        noise = rule.noise if isinstance(rule, Inference) else 1.0
-        if isinstance(rule, Inference) and rule.learns_noise:
-            expected = (squares + freedoms) * noise**2
-            rule = replace(
-                rule, noise=math.sqrt((expected + 2 * NOISE_RATE) / (pixels + 2 * NOISE_SHAPE))
-            )
-        error = noise * math.sqrt(squares / max(pixels, 1))
-        state = Round(Learned(atoms, costs), rule, error, float(uses.sum()) / len(corners))
-        yield state
-        now = state.error, state.atoms_per_patch, state.noise
-        if all(abs(a - b) < lessons.tolerance * a for a, b in zip(now, before, strict=True)):
+        rule, (squares, _, pixels) = _next_rule(rule, raised.noise, errors), errors
+        now = raised.noise * math.sqrt(squares / max(pixels, 1)), float(uses.sum()) / len(corners)
+        yield Round(Learned(atoms, costs), rule, *now)
+        steady = (abs(a - b) <= lessons.tolerance * a for a, b in zip(now, before, strict=True))
+        if lessons.tolerance and done >= len(floors) and all(steady):
             return
         before = now
 

@@ -3,9 +3,11 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from bksvd_cli.model.coding import Thresholds
 from bksvd_cli.model.inference import Inference
-from bksvd_cli.model.learning import Lessons
+from bksvd_cli.model.learning import Examples, Lessons
 from bksvd_cli.settings import CodingSettings, Method
 
 ROUNDS = 16  # Twice as many add less than 0.05 dB.
@@ -24,8 +26,10 @@ NOISE_ROUNDS, NOISE_PATCHES = 6, 8192  # Eq. 53 alone is then within 1% of where
 TRAINING_ROUNDS = 100
 TRAINING_TOLERANCE = 3e-4  # Further rounds lower the held-out error by less than half a percent.
 TRAINING_GROWTH = 1.1
-TRAINING_THRESHOLDS = Thresholds(first=12, fall=1, last=8, flat=1.2)
+TRAINING_THRESHOLDS = Thresholds(first=12, last=12, flat=1.2)
 TRAINING = Lessons(TRAINING_ROUNDS, 0, TRAINING_THRESHOLDS, memory=0.7, overshoot=1.5, batch=6400)
+COOLING = 0.96  # A round; faster, and some atoms end up between two that should be apart.
+PROBES = 2000  # Patches whose deviation is measured.
 ATOMS_PER_SIDE = 5 / 8  # Given more atoms than this, a clean patch teaches each one too little.
 
 
@@ -51,14 +55,32 @@ def paper_lessons(settings: CodingSettings, *, gaps: bool, frozen: bool = False)
     )
 
 
-def training_lessons(settings: CodingSettings, available: int, *, gaps: bool) -> Lessons:
-    """Every round goes over the whole sample, so that rounds can be compared."""
-    lessons = TRAINING if settings.method is Method.TUNED else paper_lessons(settings, gaps=gaps)
+def _cooling(examples: Examples, size: int, rounds: int) -> tuple[float, ...]:
+    """Noise levels that fall from the patches' own deviation to 1."""
+    patches, masks = examples.cut(
+        examples.corners[:: len(examples.corners) // PROBES + 1].copy(), size
+    )
+    seen = np.ones_like(patches, bool) if masks is None else masks > 0
+    deviation = np.sqrt(np.mean(np.var(patches[:, : size**2], axis=1, where=seen[:, : size**2])))
+    hottest = max(float(deviation), 1)
+    steps = min(math.ceil(math.log(hottest) / -math.log(COOLING)), rounds // 2)
+    return (*np.geomspace(hottest, 1, steps + 1)[:-1].tolist(), 1.0)
+
+
+def training_lessons(settings: CodingSettings, examples: Examples, size: int) -> Lessons:
+    """Every round goes over the whole sample, so that rounds can be compared.
+
+    Departure: the first rounds code as if the noise were stronger. At the true level, atoms that
+    are still wrong explain each patch by their number, and have nothing to learn from it.
+    """
+    gaps, tuned = examples.mask is not None, settings.method is Method.TUNED
+    rounds = TRAINING_ROUNDS if settings.iterations is None else settings.iterations
     return replace(
-        lessons,
-        rounds=TRAINING_ROUNDS if settings.iterations is None else settings.iterations,
-        patches=available,
+        TRAINING if tuned else paper_lessons(settings, gaps=gaps),
+        rounds=rounds,
+        patches=len(examples.corners),
         growth=TRAINING_GROWTH,
+        floors=_cooling(examples, size, rounds),
         renew=True,
         tolerance=TRAINING_TOLERANCE,
     )

@@ -79,7 +79,7 @@ def _adapt_as_in_paper(
         progress=progress,
     )
     coder = coder_for(state.learned, state.rule, settings.max_atoms)
-    return Adapted(coder, Schedule(Grid(), weighted=False), state.noise)
+    return Adapted(coder, Schedule(Grid(), weighted=False), state.rule.noise)
 
 
 def adapt(

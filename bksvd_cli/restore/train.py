@@ -129,14 +129,14 @@ def learn_from(
 ) -> Trained:
     """Learn from patches that were divided by `unit`, and whose noise was `sigma` before that."""
     count = len(examples.corners)
-    lessons = training_lessons(settings, count, gaps=examples.mask is not None)
+    lessons = training_lessons(settings, examples, math.isqrt(start.shape[1]))
     most = training_max_atoms(settings, math.isqrt(start.shape[1]))
     atoms, sparsity, errors = start, 0.0, []
     for state in rounds_of(examples, start, lessons, max_atoms=most, seed=settings.seed):
         atoms, sparsity = state.learned.atoms, state.atoms_per_patch
         errors.append(state.error * unit)
         if isinstance(state.rule, Inference) and state.rule.learns_noise:
-            sigma = state.noise * unit
+            sigma = state.rule.noise * unit
         progress(f"Learning, error {errors[-1]:.5g}", len(errors) / lessons.rounds)
     warnings: tuple[str, ...] = ()
     if errors and sparsity * count < FEW_USES * len(atoms):
