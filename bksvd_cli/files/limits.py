@@ -18,11 +18,11 @@ class PixelBudget:
     """Counts the planes of one file against `--max-pixels`."""
 
     def __init__(self, max_pixels: int) -> None:
-        self._max_pixels, self._pixels, self._planes = max_pixels, 0, 0
+        self.max_pixels, self._pixels, self._planes = max_pixels, 0, 0
 
     def alone(self) -> "PixelBudget":
         """A budget of the same size, for a page that is decoded but not restored."""
-        return PixelBudget(self._max_pixels)
+        return PixelBudget(self.max_pixels)
 
     def spend(self, layout: Layout, planes: int = 1, *, stored_bytes: int | None = None) -> None:
         """Count planes; with `stored_bytes`, also check that so many bytes can hold one."""
@@ -31,10 +31,10 @@ class PixelBudget:
             raise damaged(f"it declares an empty picture ({size})")
         self._pixels += area * planes * math.ceil(layout.channels / BANDS_PER_PIXEL)
         self._planes += planes
-        if self._pixels > self._max_pixels:
+        if self._pixels > self.max_pixels:
             raise ImageError(
                 f"it declares {self._pixels:,} pixels in planes of {size}, "
-                f"more than the limit of {self._max_pixels:,}",
+                f"more than the limit of {self.max_pixels:,}",
                 "Raise --max-pixels if that is right",
             )
         if self._planes > MAX_PLANES:

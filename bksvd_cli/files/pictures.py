@@ -200,6 +200,7 @@ def open_picture(
             format = _format_in(stream)
             contents = format.codec().read(stream, PixelBudget(max_pixels))
             picture = Picture(name, format, contents)
+        resources.callback(contents.close)
         resources.callback(picture._latest.clear)  # A cycle through its frames would hold it.
         yield picture
 

@@ -132,12 +132,14 @@ class Contents:
     Attributes:
         native: whatever else the same format's writer needs to keep everything.
         lossy: writing it in its own format would change pixels that restoring left alone.
+        close: frees what the reader opened itself.
     """
 
     planes: Sequence[Plane]
     metadata: Metadata = field(default_factory=Metadata)
     native: Any = None
     lossy: bool = False
+    close: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from bksvd_cli.files.formats import FITS, GIF, JPEG, PNG, PNM, TIFF, WEBP, Forma
 from bksvd_cli.files.metadata import Metadata, exif
 from bksvd_cli.files.metadata.previews import without_xmp_property
 from bksvd_cli.files.orientation import BOTTOM_UP, Turn
-from bksvd_cli.files.pictures import Picture
+from bksvd_cli.files.pictures import Picture, decoding
 from bksvd_cli.files.planes import BYTE, SINGLE, Colours, Layout
 from bksvd_cli.files.samples import Conversion
 from bksvd_cli.frames import Box
@@ -71,6 +71,7 @@ def plan_output(
         layout: _convert(layout, format, depth, values, own) for layout in dict.fromkeys(layouts)
     }
     try:
+        format.codec()  # Its library may be missing.
         crop = crop and _fit_crop(picture, crop)
         # Viewers disagree about orientation tags in most formats, so another one gets it applied.
         orientation = picture.contents.metadata.orientation if own else _orientation_in(format)
@@ -85,6 +86,8 @@ def plan_output(
 def plan_map(plan: Plan, format: Format) -> Plan:
     """Plan a float TIFF or FITS with one value for each sample of `plan`'s output."""
     picture = plan.picture
+    with decoding(picture.name):
+        format.codec()  # Its library may be missing.
     conversions = []
     for plane in picture.planes:
         source = plane.layout

@@ -1,8 +1,10 @@
 """Metadata in the form in which it passes from one format to another."""
 
+import io
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import BinaryIO
 
 from bksvd_cli.files.formats import STAMP_PREFIX
 
@@ -10,6 +12,7 @@ COMMENT = "Comment"  # The key of a text that has none of its own.
 METRES_PER_INCH = 0.0254
 CENTIMETRES_PER_INCH = 2.54
 DEFAULT_DURATION = 100  # Milliseconds a frame, for pages that become an animation.
+LONGEST_STAMP = 4096
 _STAMP = re.compile(re.escape(STAMP_PREFIX.encode()) + rb"\d[ -~]*")
 
 
@@ -64,9 +67,14 @@ def first_stamp(texts: Iterable[bytes]) -> str | None:
     return next((text.decode() for text in texts if is_stamp(text)), None)
 
 
-def trailing_stamp(tail: bytes) -> str | None:
-    """The stamp on a file's last line, where formats without metadata carry it."""
-    return first_stamp(tail.rsplit(b"\n", 2)[1:2]) if tail.endswith(b"\n") else None
+def stamp_line(stamp: str) -> bytes:
+    """The stamp as a last line, for formats without metadata."""
+    return f"\n{stamp}\n".encode()
+
+
+def trailing_stamp(stream: BinaryIO) -> str | None:
+    stream.seek(max(stream.seek(0, io.SEEK_END) - LONGEST_STAMP, 0))
+    return first_stamp(stream.read().split(b"\n")[-2:-1])
 
 
 def as_text(comments: Iterable[bytes]) -> tuple[tuple[str, str], ...]:

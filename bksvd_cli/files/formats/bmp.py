@@ -1,0 +1,87 @@
+"""BMP. It has no place for text, so the stamp is a line after the pixels."""
+
+import io
+import struct
+from typing import BinaryIO
+
+import numpy as np
+from PIL import Image
+from PIL.BmpImagePlugin import BmpImageFile
+
+from bksvd_cli.errors import ImageError
+from bksvd_cli.files.limits import PixelBudget
+from bksvd_cli.files.metadata import (
+    METRES_PER_INCH,
+    Metadata,
+    resolution_from,
+    stamp_line,
+    trailing_stamp,
+)
+from bksvd_cli.files.planes import BYTE, Contents, Layout, Output, Plane, Raster
+
+FILE_HEADER = struct.Struct("<2sI4xI")
+INFO = struct.Struct("<IiiHHIIiiII")
+MASKS = struct.pack("<4I", 0xFF0000, 0xFF00, 0xFF, 0xFF000000)
+COLOUR_SPACE = slice(INFO.size + len(MASKS), 112)  # Its kind, primaries, gammas and intent.
+PROFILE = struct.Struct("<II4x")
+V5_BYTES = COLOUR_SPACE.stop + PROFILE.size
+EMBEDDED, SRGB = b"DEBM", b"BGRs"
+PLAIN, BIT_FIELDS = 0, 3
+SAMPLES = {"1": 1, "L": 1, "P": 3, "RGB": 3, "RGBA": 4}
+PACKINGS = {1: ("1", "1"), 8: ("L", "L"), 24: ("RGB", "BGR"), 32: ("RGBA", "BGRA")}
+
+read_stamp = trailing_stamp
+
+
+def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
+    data = stream.read()
+    image = BmpImageFile(io.BytesIO(data))
+    samples = SAMPLES[image.mode]
+    layout = Layout.plain(image.height, image.width, samples, top=1 if image.mode == "1" else None)
+    budget.spend(layout, stored_bytes=len(data))
+
+    def decode() -> Raster:
+        shown = BmpImageFile(io.BytesIO(data)).convert(PACKINGS[8 * samples][0])
+        return Raster.split(np.asarray(shown) // np.uint8(255 // layout.white), layout)
+
+    info = data[FILE_HEADER.size :][: int.from_bytes(data[FILE_HEADER.size :][:4], "little")]
+    resolution, icc, space = None, None, info[COLOUR_SPACE]
+    if len(info) >= INFO.size:
+        resolution = resolution_from(*INFO.unpack_from(info)[7:9], METRES_PER_INCH)
+    if len(info) == V5_BYTES and space.startswith(EMBEDDED):
+        start, length = PROFILE.unpack_from(info, COLOUR_SPACE.stop)
+        icc = data[FILE_HEADER.size + start :][:length]
+    calibrated = space.startswith(bytes(4)) and any(space[:-4])
+    metadata = Metadata(icc, resolution=resolution, particular=("gamma",) * calibrated)
+    return Contents([Plane(layout, decode)], metadata, space if calibrated or icc else b"")
+
+
+def write(stream: BinaryIO, output: Output) -> None:
+    layout, icc = output.layouts[0], output.metadata.icc or b""
+    bits = 32 if layout.alphas else layout.channels * layout.bits
+    row_bytes = (layout.width * bits + 31) // 32 * 4
+    length = row_bytes * layout.height
+    if length + len(icc) >= 2**32 - 2**16:
+        raise ImageError("BMP cannot hold more than 4 GB", "Write a TIFF instead")
+    greys = np.linspace(0, 255, 2**bits).astype(BYTE) if bits <= 8 else np.zeros(0, BYTE)
+    palette = (greys[:, None] * np.array([1, 1, 1, 0], BYTE)).tobytes()
+    extended = bool(icc or layout.alphas or output.native)
+    info_bytes = V5_BYTES if extended else INFO.size
+    start = FILE_HEADER.size + info_bytes + len(palette)
+    stamp = stamp_line(output.stamp)
+    stream.write(FILE_HEADER.pack(b"BM", start + length + len(icc) + len(stamp), start))
+    coding = BIT_FIELDS if layout.alphas else PLAIN
+    shape, density = (layout.width, layout.height, 1, bits), output.metadata.dots_per_metre()
+    stream.write(INFO.pack(info_bytes, *shape, coding, length, *density, len(greys), 0))
+    if extended:
+        space = output.native or (EMBEDDED if icc else SRGB)
+        stream.write(MASKS + space.ljust(COLOUR_SPACE.stop - COLOUR_SPACE.start, b"\0"))
+        stream.write(PROFILE.pack(start + length - FILE_HEADER.size if icc else 0, len(icc)))
+
+    samples = output.render(0).joined()
+    samples = samples.view(np.bool_) if bits == 1 else samples
+    image = Image.fromarray(samples[..., 0] if samples.shape[2] == 1 else samples)
+    mode, order = PACKINGS[bits]
+    stream.writelines(
+        [palette, image.convert(mode).tobytes("raw", order, row_bytes, -1), icc, stamp]
+    )

@@ -1,0 +1,180 @@
+"""Find which of a FITS file's units are pictures."""
+
+import gzip
+import io
+import math
+import os
+import tempfile
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
+from astropy.io import fits
+
+from bksvd_cli.errors import ImageError
+from bksvd_cli.files.formats.fits import headers
+from bksvd_cli.files.formats.fits.headers import Coding
+from bksvd_cli.files.limits import PixelBudget
+from bksvd_cli.files.metadata import Metadata, first_stamp
+from bksvd_cli.files.orientation import BOTTOM_UP
+from bksvd_cli.files.planes import Colours, Contents, Layout, Plane, Raster, damaged
+
+GZIP_SIGNATURE = b"\x1f\x8b"
+COPY_BYTES = 2**22
+WIDEST_PIXEL_BYTES = 32  # A float64 with its error, weight and flags.
+EXTENSION = b"XTENSION"
+BLOCK_BYTES = 2880
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A header with its data, and where both lie in the file.
+
+    Attributes:
+        shape: of an image, slowest axis first; empty for anything else.
+        planes: those that it consists of, if it is a picture.
+    """
+
+    hdu: Any
+    header: fits.Header
+    start: int
+    data_start: int
+    stop: int
+    shape: tuple[int, ...]
+    planes: range = range(0)
+
+    @property
+    def compressed(self) -> bool:
+        return isinstance(self.hdu, fits.CompImageHDU)
+
+
+@dataclass(frozen=True)
+class Native:
+    stream: BinaryIO
+    units: list[Unit]
+
+    def stored_plane(self, unit: Unit, index: int) -> Any:
+        """One plane of an image, unscaled."""
+        if unit.compressed:
+            return unit.hdu.section[(*map(int, np.unravel_index(index, unit.shape[:-2])), ...)]
+        plane = np.empty(unit.shape[-2:], Coding.of(unit.header).stored.newbyteorder(">"))
+        self.stream.seek(unit.data_start + index * plane.nbytes)
+        self.stream.readinto(plane.view(np.uint8).data)  # type: ignore[attr-defined]
+        return plane.byteswap(inplace=True).view(plane.dtype.newbyteorder())
+
+
+def _unpacked(stream: BinaryIO) -> Any:
+    packed = stream.read(len(GZIP_SIGNATURE)) == GZIP_SIGNATURE
+    stream.seek(0)
+    return gzip.GzipFile(fileobj=stream) if packed else stream
+
+
+def read_stamp(stream: BinaryIO) -> str | None:
+    header = fits.Header.fromfile(_unpacked(stream))
+    return first_stamp([str(header.get(headers.STAMP)).encode()])
+
+
+def _spooled(packed: gzip.GzipFile, budget: PixelBudget) -> Any:
+    """Unpacked into a temporary file, as gzip cannot seek. The first header is checked before."""
+    header = fits.Header.fromfile(packed)
+    if len(shape := _shape(header)) >= 2:
+        budget.alone().spend(Layout.plain(*shape[-2:], 1), max(math.prod(shape[:-2]), 1))
+    packed.seek(0)
+    with tempfile.TemporaryFile() as spool:
+        while piece := packed.read(COPY_BYTES):
+            spool.write(piece)
+            if spool.tell() > WIDEST_PIXEL_BYTES * budget.max_pixels + COPY_BYTES:
+                raise ImageError("it unpacks to more than --max-pixels allows", "Raise that limit")
+        return os.fdopen(os.dup(spool.fileno()), "rb")  # The file lasts as long as this handle.
+
+
+def _shape(header: fits.Header) -> tuple[int, ...]:
+    shape = tuple(header[f"NAXIS{axis}"] for axis in range(header["NAXIS"], 0, -1))
+    return shape if all(shape) else ()
+
+
+def _units(stream: BinaryIO, budget: PixelBudget) -> Iterator[Unit]:
+    size, stop = stream.seek(0, io.SEEK_END), 0
+    stream.seek(0)
+    for hdu in fits.open(stream, memmap=False, do_not_scale_image_data=True):
+        place = hdu.fileinfo()
+        shape = _shape(hdu.header) if hdu.is_image and not hdu.header.get("GROUPS") else ()
+        if len(shape) >= 2:
+            budget.alone().spend(Layout.plain(*shape[-2:], 1), math.prod(shape[:-2]))
+        if place["hdrLoc"] < stop or place["datSpan"] < 0:
+            raise damaged("a header declares a negative size")
+        stop = place["datLoc"] + place["datSpan"]
+        unit = Unit(hdu, hdu.header, place["hdrLoc"], place["datLoc"], stop, shape)
+        needed = place["datSpan"] - BLOCK_BYTES + 1 if unit.compressed else hdu.size
+        if unit.data_start + needed > size:  # Padding alone is often missing.
+            raise EOFError
+        yield unit
+    stream.seek(stop)
+    rest = stream.read(len(EXTENSION))
+    if rest and EXTENSION.startswith(rest):  # astropy passes over a broken extension.
+        raise EOFError
+
+
+def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
+    if isinstance(packed := _unpacked(stream), gzip.GzipFile):
+        stream = _spooled(packed, budget)
+    native = Native(stream, list(_units(stream, budget)))
+    units, primary = native.units, native.units[0].header
+    images = [index for index, unit in enumerate(units) if len(unit.shape) >= 2]
+    pictures = [index for index in images if not headers.is_companion(units[index].header)]
+    if not images:
+        raise ImageError("this FITS file holds no image, only tables or spectra", "Choose another")
+    pictures = pictures or images[:1]  # A weight map on its own is what the user means.
+
+    planes: list[Plane] = []
+    for index in pictures:
+        unit, first = units[index], len(planes)
+        planes.extend(_planes(native, unit, index, budget))
+        units[index] = replace(unit, planes=range(first, len(planes)))
+    main = units[pictures[0]]
+    previews = [unit for unit in units[1:] if unit.header.get("EXTNAME") in headers.PREVIEW_NAMES]
+    units[:] = [unit for unit in units if unit.planes or not any(unit is p for p in previews)]
+    top_down = main.header.get("ROWORDER", primary.get("ROWORDER")) == "TOP-DOWN"
+    outer = main.shape[:-2] if len(pictures) == 1 and len(planes) > 1 else ()
+    metadata = Metadata(
+        orientation=1 if top_down else BOTTOM_UP,
+        axes=tuple(("Q", length) for length in outer),
+        particular=("FITS header", *["other FITS units"] * (len(units) > len(pictures))),
+        dropped=("thumbnail",) * bool(previews),
+    )
+    return Contents(planes, metadata, native, close=stream.close)
+
+
+def _planes(native: Native, unit: Unit, number: int, budget: PixelBudget) -> Iterator[Plane]:
+    coding, count = Coding.of(unit.header), math.prod(unit.shape[:-2])
+    layout = coding.layout(*unit.shape[-2:])
+    budget.spend(layout, count)
+    if unit.shape[:-2] == (3,) and _is_rgb(unit.header):
+        layout = replace(layout, channels=3, colours=Colours.RGB)
+
+    def decode(first: int) -> Raster:
+        indices = range(first, first + layout.channels)
+        decoded = [coding.decode(native.stored_plane(unit, index)) for index in indices]
+        return Raster(np.dstack(decoded) if len(decoded) > 1 else decoded[0][..., None])
+
+    bayer = headers.is_mosaic(unit.header) or headers.is_mosaic(native.units[0].header)
+    # Three planes are a colour picture that was developed and kept the keyword.
+    mosaic = bayer and count != 3 and min(layout.shape) >= 2
+    for index in range(0, count, layout.channels):
+        yield Plane(layout, partial(decode, index), _channel(unit, number, index), mosaic=mosaic)
+
+
+def _is_rgb(header: fits.Header) -> bool:
+    return any(str(header.get(key, "")).strip().upper() == "RGB" for key in ("CTYPE3", "CSPACE"))
+
+
+def _channel(unit: Unit, number: int, index: int) -> Hashable:
+    """Planes of a cube share their noise, unless an axis runs over polarisations or colours."""
+    position = np.unravel_index(index, unit.shape[:-2])[::-1]
+    kinds = (str(unit.header.get(f"CTYPE{3 + at}", "")).strip() for at in range(len(position)))
+    apart = (
+        int(at) for at, kind in zip(position, kinds, strict=True) if kind in ("STOKES", "BAND")
+    )
+    return number, *apart
