@@ -16,14 +16,16 @@ Fill = Literal["white", "black"] | None
 LUMA = np.array([77, 150, 29], np.float32) / 256  # JPEG keeps brightness sharper than colour.
 MID_TONES = (0.25, 0.75)  # Of the range. A soft edge passes through them, and ringing does not.
 MOST_MID_TONES = 0.4  # A larger share of the picture is no mask, however soft its brush,
-MOST_ROUGH_MID_TONES = 0.02  # and nor is this share, if they are as rough as a photograph.
-ROUGH = 0.01  # Tones are rough if this share of them stand above all their neighbours.
+LEAST_PLAIN = 0.25  # and nor is one with less of it bare or fully painted.
+TRACE = 0.01  # Faint tones are ringing if this share are specks, or if mid-tones are that rare
+ABRUPT = 0.2  # and this share of the edges drop straight to nothing.
 SOFT = 0.1  # Edges are soft with this many mid-tones for each step across one.
 RINGING = 0.08  # Of the range: how high JPEG rings beside a soft edge.
-FEW_TONES = 8  # So few are separate brushes or labels.
+FEW_TONES = 16  # So few are separate brushes or labels.
 MOST_SCATTERED = 0.92  # A loss of nine in ten, and its chance excess.
 SCATTER_CELL = 8  # Scattered loss leaves a pixel in a cell of this side,
-SCATTER_COVER = 0.9  # and does so in this share of the cells.
+SCATTER_COVER = 0.75  # and does so in this share of the cells.
+MOST_CLUSTERING = 0.15  # Its neighbours are less correlated than this, unlike those of small print.
 
 
 def read_mask(path: Path, picture: Picture, *, fill: Fill = None) -> Flags:
@@ -123,25 +125,32 @@ def _strokes(strength: Samples, *, lossy: bool) -> Flags:
     partial = touched & (strength < top)
     if not partial.any() or (not lossy and len(np.unique(strength[partial])) <= FEW_TONES):
         return touched
-    faint, strong = strength < MID_TONES[0] * top, strength > MID_TONES[1] * top
-    middle, peaks = ~faint & ~strong, _peaks(strength)
-
-    def rough(tones: Flags) -> bool:
-        return bool(np.count_nonzero(peaks & tones) > ROUGH * np.count_nonzero(tones))
-
-    solid = strength > top / 2
-    if lossy and solid.any():  # Ringing overshoots a colour that is not at the end of the range.
-        solid = strength > np.median(strength[solid]) / 2
-    steps = np.count_nonzero(solid[1:] != solid[:-1]) + np.count_nonzero(np.diff(solid))
-    soft = np.count_nonzero(middle) > SOFT * steps
-    if soft and middle.mean() > (MOST_ROUGH_MID_TONES if rough(middle) else MOST_MID_TONES):
+    faint, solid = strength < MID_TONES[0] * top, strength > top / 2
+    paper, ink = np.median(strength[faint]), np.median(strength[solid])
+    if lossy:  # Ringing swings both ways about a colour that is not at the end of the range.
+        solid = strength > (float(paper) + float(ink)) / 2
+    low, high = (paper + share * (ink - paper) if lossy else share * top for share in MID_TONES)
+    middle = np.count_nonzero((strength > low) & (strength < high))
+    steps = _steps(solid, ~solid)
+    soft = middle > SOFT * steps
+    plain = np.count_nonzero(~partial | (strength == paper))
+    if soft and (middle > MOST_MID_TONES * strength.size or plain < LEAST_PLAIN * strength.size):
         raise ImageError(
-            f"{middle.mean():.0%} of the mask is neither black nor white, as in a photograph",
+            f"{1 - plain / strength.size:.0%} of the mask is neither black nor white, as in a photograph",
             "Paint the damage in white on black, or on a transparent layer of its own",
         )
-    if not lossy and not rough(faint & touched):
-        return touched
-    return strength > np.median(strength[faint]) + RINGING * top if soft else solid
+    faint &= touched
+    least = TRACE * np.count_nonzero(faint)
+    abrupt = middle < least and _steps(solid, ~touched) > ABRUPT * steps
+    if lossy or abrupt or np.count_nonzero(faint & _peaks(strength)) > least:
+        return strength > paper + RINGING * top if soft else solid
+    return touched
+
+
+def _steps(inside: Flags, outside: Flags) -> int:
+    """How many pairs of neighbours have a pixel of each kind."""
+    views = ((inside, outside), (inside.T, outside.T), (outside, inside), (outside.T, inside.T))
+    return sum(int(np.count_nonzero(first[1:] & second[:-1])) for first, second in views)
 
 
 def _peaks(strength: Samples) -> Flags:
@@ -155,12 +164,14 @@ def _peaks(strength: Samples) -> Flags:
 
 
 def _looks_inverted(marked: Flags) -> bool:
-    """Most is marked, and what is left is not spread evenly, as scattered loss leaves it."""
+    """Most is marked, and what is left is not strewn evenly, as scattered loss leaves it."""
     share = int(np.count_nonzero(marked)) / marked.size
     if not 0.5 < share <= MOST_SCATTERED:
         return share > 0.5
-    lost = marked
+    kept = ~marked
+    pairs = [view[1:] & view[:-1] for view in (kept, kept.T) if len(view) > 1]
+    clustering = (min(pair.mean() for pair in pairs) / (1 - share) - (1 - share)) / share
     for axis, length in enumerate(marked.shape):
         starts = np.arange(0, max(length - SCATTER_CELL + 1, 1), SCATTER_CELL)
-        lost = np.logical_and.reduceat(lost, starts, axis=axis)
-    return bool(1 - lost.mean() < SCATTER_COVER)
+        kept = np.logical_or.reduceat(kept, starts, axis=axis)
+    return bool(kept.mean() < SCATTER_COVER or clustering > MOST_CLUSTERING)

@@ -1,4 +1,4 @@
-"""Inpainting beside OpenCV's FSR and Telea, and scikit-image's biharmonic, on a folder of pictures."""
+"""Inpainting beside OpenCV's FSR and Telea, and scikit-image's biharmonic."""
 
 import argparse
 import tempfile
@@ -55,7 +55,7 @@ def holes(side, shape, seed):
     rows, columns = (range(side * 3 // 4, n - side * 3 // 2, side * 5 // 2) for n in shape)
     for row in rows:
         for column in columns:
-            top, left = (row, column) + random.integers(0, 8, 2)
+            top, left = np.add((row, column), random.integers(0, 8, 2))
             mask[top : top + side, left : left + side] = True
     return mask
 

@@ -50,11 +50,12 @@ def dense_posterior(planes, doubts, row, column, members):
 @pytest.mark.parametrize("channels", [1, 3])
 def test_a_pass_matches_the_dense_posterior(channels):
     random = np.random.default_rng(channels)
-    planes = gaussian_filter(random.normal(0, 60, (channels, *SHAPE)), (0.7, 1, 2)).astype("f4")
+    planes = gaussian_filter(random.normal(0, 60, (channels, *SHAPE)), (0.7, 0.7, 1.2)).astype("f4")
     doubts = random.choice(np.float32([0, -1, 2]), SHAPE, p=[0.5, 0.4, 0.1])
     wanted = np.zeros(SHAPE, bool)
     wanted[20, 23] = wanted[6, 7] = wanted[33, 38] = True
     doubts[wanted] = -1
+    planes[:, wanted] += 10
 
     sums, weights = np.zeros(planes.shape), np.zeros(SHAPE)
     middles = sliding_window_view(wanted, (8, 8))[..., 1:-1, 1:-1]

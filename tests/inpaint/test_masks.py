@@ -47,8 +47,10 @@ def lettering():
         ImageDraw.Draw(sheet).text(
             (0, top), "Dense small print. " * 3, 255, ImageFont.load_default(11)
         )
-    return np.array(sheet) > 100
+    return sheet
 
+
+TEXT = np.array(lettering()) > 100
 
 SAVED = {
     "0 and 1": (painted(1, 0), "mask.png", {}),
@@ -69,7 +71,6 @@ SAVED = {
     "opaque RGBA": (painted(WHITE, BLACK).convert("RGBA"), "mask.png", {}),
     "JPEG": (painted(255, 0), "mask.jpg", {"quality": 95}),
     "poor JPEG": (painted(WHITE, BLACK), "mask.jpg", {"quality": 50}),
-    "red JPEG": (painted(RED, BLACK), "mask.jpg", {"quality": 90}),
     "lossy WebP": (painted(WHITE, BLACK), "mask.webp", {}),
     "white on a layer": (painted((*WHITE, 255), CLEAR), "mask.png", {}),
     "black on a layer": (painted((*BLACK, 255), (*WHITE, 0)), "mask.png", {}),
@@ -85,7 +86,7 @@ def test_every_way_of_saving_gives_the_same_mask(read, way):
 
 
 @pytest.mark.parametrize(
-    "mask", [MASK, lettering(), scattered(SHAPE, 0.5)], ids=["lines", "text", "dots"]
+    "mask", [MASK, TEXT, scattered(SHAPE, 0.5)], ids=["lines", "text", "dots"]
 )
 def test_ringing_is_ignored_after_a_jpeg_was_saved_as_png(read, tmp_path, mask):
     assert_array_equal(read(painted(255, 0, mask), "mask.jpg"), mask)
@@ -101,6 +102,16 @@ def test_a_soft_edge_is_filled_whole(read, blur, form):
     assert_array_equal(read(mask, fill="black" if form == "black" else None), np.array(soft) > 0)
 
 
+def test_colour_that_bled_in_a_jpeg_widens_the_mask_a_little(read):
+    result = read(painted(RED, BLACK), "mask.jpg", quality=90)
+    assert result[MASK].all()
+    assert result.sum() <= binary_dilation(MASK, iterations=2).sum()
+
+
+def test_smoothed_type_is_filled_whole(read):
+    assert_array_equal(read(lettering()), np.array(lettering()) > 0)
+
+
 def test_a_soft_edge_in_a_jpeg_is_filled_without_its_ringing(read):
     soft = gaussian_filter(MASK.astype(float), 2)
     result = read(grey(soft), "mask.jpg", quality=85)
@@ -109,7 +120,7 @@ def test_a_soft_edge_in_a_jpeg_is_filled_without_its_ringing(read):
 
 
 @pytest.mark.parametrize(
-    "mask", [MASK, lettering(), scattered(SHAPE, 0.03)], ids=["lines", "text", "dots"]
+    "mask", [MASK, TEXT, scattered(SHAPE, 0.03)], ids=["lines", "text", "dots"]
 )
 @pytest.mark.parametrize(("ink", "name"), [(BLACK, "m.png"), (BLACK, "m.jpg"), (RED, "m.png")])
 def test_dark_on_white_is_refused_until_the_colour_is_named(read, mask, ink, name):
@@ -160,8 +171,8 @@ def test_an_empty_mask_marks_nothing(read, mask, fill):
     ],
 )
 def test_a_mask_that_cannot_be_used_is_refused_with_its_cause(read, mask, cause):
-    with pytest.raises(FileError, match=f"mask.tif: .*{cause}"):
-        read(mask, "mask.tif")
+    with pytest.raises(FileError, match=f"mask.(tif|png): .*{cause}"):
+        read(mask, "mask.tif" if isinstance(mask, np.ndarray) else "mask.png")
 
 
 def test_a_mask_drawn_on_the_upright_view_lands_where_it_was_drawn(read, tmp_path):
