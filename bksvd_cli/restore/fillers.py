@@ -13,17 +13,22 @@ from bksvd_cli.model.dictionary import checked_atoms, start_dictionary
 from bksvd_cli.model.holes.fill import Recipe
 from bksvd_cli.model.holes.schedules import CODING, EFFORTS
 from bksvd_cli.model.learning import learn
+from bksvd_cli.model.noise.record import NoiseModel
 from bksvd_cli.reports import Progress, part_of
 from bksvd_cli.restore.adapt import adapt, examples_from
 from bksvd_cli.restore.arrays import COLOUR_CHANNELS
 from bksvd_cli.restore.filling import Filler, Scale
 from bksvd_cli.restore.tiles import sample_boxes
-from bksvd_cli.settings import InpaintSettings, Method, Quality
+from bksvd_cli.settings import InpaintSettings, Method, NoiseKind, Quality
 
 PERCENTILES = (1, 50, 99)  # So that stars and hot pixels do not set the scale.
 VALUES_SORTED = 20_000
 MODEL_ERROR = 1 / 80  # Of the contrast: what a sparse code of a noise-free picture leaves.
-VISIBLE_NOISE = (0.02, 0.035)  # Of the contrast: from no grain in thin damage, to all of it.
+MOSTLY_SEEN = 0.75
+MOST_BELIEVED = 0.02  # Of the contrast: how much of a doubtful noise level is allowed to blur.
+# Noise, as a share of the contrast, from which thin damage gets some grain, and all of it. If it is
+# correlated it must be stronger, since the fill carries some of it across.
+VISIBLE_NOISE = {False: (0.02, 0.035), True: (0.03, 0.05)}
 
 
 def sample_of(series: Series, seed: int) -> Series:
@@ -53,7 +58,7 @@ def _is_blind(part: Frame) -> bool:
 
 def fit_fillers(
     sample: Series,
-    sigmas: Doubles,
+    noise: NoiseModel | None,
     settings: InpaintSettings,
     dictionary: ArrayLike | None,
     progress: Progress,
@@ -62,24 +67,32 @@ def fit_fillers(
 
     Args:
         sample: from `sample_of`.
-        sigmas: the noise of each channel.
+        noise: as measured; None if the settings give it.
     """
-    (frame,), count, fillers = sample.frames, len(sigmas), []
+    (frame,), fillers = sample.frames, []
+    count = frame.pixels.shape[2]
+    sigmas = noise.channel_sigmas if noise else (settings.sigma or 0.0,) * count
     all_seen = np.logical_not(np.moveaxis(np.asarray(frame.nodata), -1, 0), order="C")
+    correlated = noise is not None and noise.kind is NoiseKind.CORRELATED
+    # Fine texture can pass for correlated noise, and between scattered gaps for any noise.
+    doubtful = correlated or (settings.sigma is None and all_seen.mean() < MOSTLY_SEEN)
     tuned = settings.method is Method.TUNED
     together = min(COLOUR_CHANNELS, count) if sample.colour else 1
     for first, stop in pairwise([0, *range(together, count + 1)]):
         channels = slice(first, stop)
         seen, sigma = all_seen[channels], math.hypot(*sigmas[channels]) / math.sqrt(stop - first)
         offsets, contrast = _levels(frame.pixels[..., channels], seen)
-        unit = math.hypot(MODEL_ERROR * contrast, sigma) or 1.0
+        believed = (
+            min(sigma, MOST_BELIEVED * contrast) if doubtful and not settings.denoise else sigma
+        )
+        unit = math.hypot(MODEL_ERROR * contrast, believed) or 1.0
         if settings.sigma and not tuned:  # The paper's coders then take the noise to be 1.
             unit = sigma / math.sqrt(stop - first)
         scale = Scale(channels, offsets, unit)
         grey = scale.planes_of(frame.pixels, seen).mean(axis=0), seen.all(axis=0)
         span = part_of(progress, first / count, stop / count)
         recipe = (_tuned_recipe if tuned else _paper_recipe)(grey, settings, dictionary, span)
-        visible = float(np.interp(sigma, np.multiply(VISIBLE_NOISE, contrast), (0, 1)))
+        visible = float(np.interp(sigma, np.multiply(VISIBLE_NOISE[correlated], contrast), (0, 1)))
         fillers.append(Filler(scale, recipe, visible * sigma / unit if tuned else None))
     return tuple(fillers)
 

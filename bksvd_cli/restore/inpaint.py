@@ -1,6 +1,5 @@
 """Inpainting: learn from the pixels that were seen, fill the others, and denoise all if asked."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal, TypedDict, Unpack, overload
@@ -90,22 +89,19 @@ def fit(
     Args:
         masks: one for each frame; None to fill what is NaN or declared as no data.
     """
-    seen, denoiser = with_damage(series, masks, settings.grow), None
-    sample = sample_of(seen, settings.seed)
+    seen = with_damage(series, masks, settings.grow)
+    sample, denoiser, noise = sample_of(seen, settings.seed), None, None
     if settings.denoise:
         shared = {k: v for k, v in asdict(settings).items() if k not in ("denoise", "grow")}
         denoiser = denoising.fit(
             seen, DenoiseSettings(**shared), dictionary=dictionary,
             progress=part_of(progress, 0, FILLING_SHARE),
         )  # fmt: skip
-        progress, sigmas = part_of(progress, FILLING_SHARE, 1), denoiser.noise.channel_sigmas
+        progress, noise = part_of(progress, FILLING_SHARE, 1), denoiser.noise
     elif settings.sigma is None:
-        sigmas = measure(sample).channel_sigmas
-    else:
-        sigmas = (settings.sigma,) * sample.frames[0].pixels.shape[2]
-    fillers = fit_fillers(sample, np.array(sigmas), settings, dictionary, progress)
-    sigma = math.hypot(*sigmas) / math.sqrt(len(sigmas))
-    return Inpainter(settings, fillers, sigma, denoiser)
+        noise = measure(sample)
+    fillers = fit_fillers(sample, noise, settings, dictionary, progress)
+    return Inpainter(settings, fillers, noise.sigma if noise else settings.sigma or 0.0, denoiser)
 
 
 class Options(TypedDict, total=False):

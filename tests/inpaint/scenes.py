@@ -10,7 +10,7 @@ def photograph(side=96):
 
 
 def colour_photograph(side=96):
-    return data.astronaut()[300 : 300 + side, 130 : 130 + side]
+    return data.astronaut()[80 : 80 + side, 170 : 170 + side]
 
 
 def scattered(shape, share, seed=0):

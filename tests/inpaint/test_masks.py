@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import tifffile
+from bksvd_cli.files.pictures import open_picture
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import binary_dilation, gaussian_filter
@@ -8,7 +9,6 @@ from skimage import data
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.masks import read_mask
-from bksvd_cli.files.pictures import open_picture
 from tests.inpaint.scenes import hole, scattered, scratches
 
 SHAPE = (90, 120)
@@ -85,9 +85,7 @@ def test_every_way_of_saving_gives_the_same_mask(read, way):
     assert_array_equal(read(mask, name, **options), MASK)
 
 
-@pytest.mark.parametrize(
-    "mask", [MASK, TEXT, scattered(SHAPE, 0.5)], ids=["lines", "text", "dots"]
-)
+@pytest.mark.parametrize("mask", [MASK, TEXT, scattered(SHAPE, 0.5)], ids=["lines", "text", "dots"])
 def test_ringing_is_ignored_after_a_jpeg_was_saved_as_png(read, tmp_path, mask):
     assert_array_equal(read(painted(255, 0, mask), "mask.jpg"), mask)
     assert_array_equal(read(Image.open(tmp_path / "mask.jpg")), mask)

@@ -27,6 +27,7 @@ DONOR_QUANTILE = 0.75  # Without intact blocks, the quarter with the most seen p
 ROUGHNESS_WEIGHT = 2.0  # In matching, beside 1 for the shape.
 COLOUR_WEIGHT = 0.5
 GRAIN_HEADROOM = 1.3  # Grain is at most this times the mean noise; more is the donor's structure.
+LEAST_INTACT = 0.1  # With less of the picture intact the loss is scattered, and no fill stands out.
 LEAST_ENERGY = 1e-4  # Keeps logarithms and ratios finite.
 
 _WINDOW = np.sin((np.arange(BLOCK, dtype=np.float32) + 0.5) * np.pi / BLOCK)  # Squares sum to 1.
@@ -41,6 +42,8 @@ def texture_for(
         grain: the deviation of the noise that even thin damage is to get.
     """
     holes = depths(seen, WIDE) == WIDE
+    if grain and np.mean(box_means(~seen, ENERGY_WIDTH) == 0) < LEAST_INTACT:
+        grain = 0
     if not holes.any() and not grain:
         return None
     added = np.zeros_like(planes)
