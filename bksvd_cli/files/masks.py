@@ -133,10 +133,10 @@ def _strokes(strength: Samples, *, lossy: bool) -> Flags:
     middle = np.count_nonzero((strength > low) & (strength < high))
     steps = _steps(solid, ~solid)
     soft = middle > SOFT * steps
-    plain = np.count_nonzero(~partial | (strength == paper))
-    if soft and (middle > MOST_MID_TONES * strength.size or plain < LEAST_PLAIN * strength.size):
+    plain = np.mean(~partial | (strength == paper))
+    if soft and (middle > MOST_MID_TONES * strength.size or plain < LEAST_PLAIN):
         raise ImageError(
-            f"{1 - plain / strength.size:.0%} of the mask is neither black nor white, as in a photograph",
+            f"{1 - plain:.0%} of the mask is neither black nor white, as in a photograph",
             "Paint the damage in white on black, or on a transparent layer of its own",
         )
     faint &= touched
