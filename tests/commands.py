@@ -72,7 +72,10 @@ def on_terminal(*arguments, cwd, columns=100):
     process = start(*arguments, cwd=cwd, env={"TERM": "xterm", "COLUMNS": columns}, **streams)
     os.close(terminal)
     shown = b""
-    with open(screen, "rb", buffering=0) as reader, suppress(OSError):  # Linux ends it with EIO.
+    with (
+        os.fdopen(screen, "rb", buffering=0) as reader,
+        suppress(OSError),
+    ):  # Linux ends it with EIO.
         while chunk := reader.read(4096):
             shown += chunk
     return process.wait(PATIENCE), shown.decode()

@@ -27,7 +27,7 @@ def test_a_folder_of_masks_is_matched_by_name(tmp_path):
     save(tmp_path / "in/masks/empty.png", scratch(0) * 0)
     save(tmp_path / "in/masks/inverted.png", ~scratch(9) * 255)
     save(tmp_path / "in/masks/small.png", scratch(9)[:20] * 255)
-    save(tmp_path / "in/masks/twice.png", scratch(9) * 255)
+    save(tmp_path / "in/masks/twice.bmp", scratch(9) * 255)
     save(tmp_path / "in/masks/twice.tif", scratch(19) * 255)
     arguments = "inpaint", "in", "-r", "--mask", "in/masks", "-o", "out", "--json"
 
@@ -45,7 +45,7 @@ def test_a_folder_of_masks_is_matched_by_name(tmp_path):
     assert "--fill" in reports["inverted.png"]["error"]
     assert "has no mask named none" in reports["none.png"]["error"]
     assert "56x20" in reports["small.png"]["error"] and "56x48" in reports["small.png"]["error"]
-    assert "twice.png and twice.tif" in reports["twice.png"]["error"]
+    assert "twice.bmp and twice.tif" in reports["twice.png"]["error"]
 
     save(tmp_path / "in/masks/a.tif", (scratch(4) | scratch(30)) * 255)
     again = by_name(bksvd(*arguments, cwd=tmp_path))

@@ -12,6 +12,7 @@ from bksvd_cli.run import cluster
 from bksvd_cli.run.tasks import Source, Task
 from tests.commands import bksvd, environment, finish, noisy, save, start, tree, wait_for
 
+IMPATIENT = {cluster.CONNECT_VARIABLE: "1s"}
 LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
 
@@ -72,7 +73,7 @@ def test_another_version_and_a_lost_scheduler_get_one_line(scheduler, tmp_path):
     [line] = outcome.stderr.splitlines()
     assert "has bksvd 0.0.1" in line
 
-    process = start("denoise", "a.png", "--cluster", address, cwd=tmp_path)
+    process = start("denoise", "a.png", "--cluster", address, cwd=tmp_path, env=IMPATIENT)
     assert process.stderr.readline().startswith(b"Waiting for a worker")
     scheduling.terminate()
     outcome = finish(process)
@@ -90,7 +91,6 @@ def test_an_unreachable_scheduler_is_named(tmp_path):
     with socket.socket() as reserved:  # Ours, and not listening.
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
-        impatient = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "0.2s"}
-        outcome = bksvd("denoise", "a.png", "--cluster", address, cwd=tmp_path, env=impatient)
+        outcome = bksvd("denoise", "a.png", "--cluster", address, cwd=tmp_path, env=IMPATIENT)
     assert outcome.status == 1 and outcome.stderr.count("\n") == 1
     assert outcome.stderr.startswith(f"error: {address}: no Dask scheduler")

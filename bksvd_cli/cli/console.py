@@ -13,11 +13,18 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from bksvd_cli.cli import messages, status
+from bksvd_cli.cli.options import Running
 from bksvd_cli.reports import Report, Status
 from bksvd_cli.run.attempts import blaming
+from bksvd_cli.settings import Method
 
 if TYPE_CHECKING:
     from bksvd_cli.cli.bars import Bars
+
+SLOW_METHOD = (
+    "--method variational is slow by nature: expect about a minute for every 256x256 pixels. "
+    "--method greedy is far quicker."
+)
 
 
 def print_result(line: str) -> None:
@@ -55,12 +62,14 @@ def json_line(report: Report) -> str:
 class Console:
     """The `Watcher` of every command."""
 
-    def __init__(self, *, as_json: bool, quiet: bool) -> None:
-        self.as_json, self.quiet = as_json, quiet
+    def __init__(self, running: Running, method: Method) -> None:
+        self._as_json, self._quiet = running.json, running.quiet
         self._bars: Bars | None = None
         self._files = 0
         self._counts: Counter[Status] = Counter()
         self._errors: set[str] = set()
+        if method is Method.VARIATIONAL:
+            self.notice(SLOW_METHOD)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -68,7 +77,7 @@ class Console:
         start = time.perf_counter()
         try:
             with ExitStack() as display:
-                if sys.stderr.isatty() and not self.quiet:
+                if sys.stderr.isatty() and not self._quiet:
                     from bksvd_cli.cli.bars import Bars  # Loading rich costs a script 40 ms.
 
                     self._bars = Bars()
@@ -98,7 +107,7 @@ class Console:
             self._bars.ended(name, skipped=False)
 
     def notice(self, text: str) -> None:
-        if not self.quiet:
+        if not self._quiet:
             messages.say(text)
 
     def failed(self, error: str) -> None:
@@ -119,7 +128,7 @@ class Console:
             self.announce(report)
         elif self._files == 1:
             self.notice(f"{report.input} -> {report.output}: finished by an earlier run")
-        if self.as_json:
+        if self._as_json:
             print_result(json_line(report))
 
     def announce(self, report: Report) -> None:

@@ -5,7 +5,15 @@ from typing import Annotated
 
 from bksvd_cli.cli import messages
 from bksvd_cli.cli.console import Console, print_result
-from bksvd_cli.cli.options import FILES, RESEARCH, MethodOption, Reading, Running, option
+from bksvd_cli.cli.options import (
+    FILES,
+    RESEARCH,
+    MethodOption,
+    Reading,
+    Running,
+    option,
+    output_option,
+)
 from bksvd_cli.errors import UsageError
 from bksvd_cli.reports import Report
 from bksvd_cli.run import destinations
@@ -18,8 +26,8 @@ from bksvd_cli.settings import DenoiseSettings, Method, NoiseKind
 class NoiseConsole(Console):
     """Adds the result: a table on a terminal, and otherwise "sigma<TAB>path"."""
 
-    def __init__(self, running: Running, *, stdout_taken: bool) -> None:
-        super().__init__(as_json=running.json, quiet=running.quiet)
+    def __init__(self, running: Running, method: Method, *, stdout_taken: bool) -> None:
+        super().__init__(running, method)
         self._prints_result = not (running.json or stdout_taken)
         self._rows: list[tuple[str, str, str]] = []
 
@@ -51,13 +59,7 @@ def estimate_noise(
     *,
     output: Annotated[
         str | None,
-        option(
-            FILES,
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Save the noise model (.json), for denoise --noise-model.",
-        ),
+        output_option("FILE", "Save the noise model (.json), for denoise --noise-model."),
     ] = None,
     plot: Annotated[
         str | None,
@@ -92,6 +94,8 @@ def estimate_noise(
         overwrite=reading.overwrite,
     )
     job = MeasureJob(settings=settings, max_pixels=reading.max_pixels, overwrite=reading.overwrite)
-    console = NoiseConsole(running, stdout_taken=any(map(is_standard_output, (output, plot))))
+    console = NoiseConsole(
+        running, method, stdout_taken=any(map(is_standard_output, (output, plot)))
+    )
     with console.watching():
         run_batch(job, tasks, console, jobs=running.jobs, cluster=None)

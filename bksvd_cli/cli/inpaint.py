@@ -1,12 +1,20 @@
 """`bksvd inpaint`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-from bksvd_cli.cli.options import RESTORING, Coding, Reading, Running, Sigma, input_option, option
+from bksvd_cli.cli.options import (
+    RESTORING,
+    Coding,
+    Reading,
+    Running,
+    Sigma,
+    check_fill,
+    input_option,
+    option,
+)
 from bksvd_cli.cli.restoring import Checking, QualityOption, Spreading, Writing, restore
-from bksvd_cli.errors import UsageError
-from bksvd_cli.run.tasks import Role
+from bksvd_cli.run.tasks import Fill, Role
 from bksvd_cli.settings import InpaintSettings
 
 MASK = "What to fill"
@@ -25,7 +33,7 @@ def inpaint(
         ),
     ] = None,
     fill: Annotated[
-        Literal["white", "black"] | None,
+        Fill | None,
         option(MASK, metavar="COLOUR", help="The mask's colour to fill: white (default) or black."),
     ] = None,
     grow: Annotated[int, option(MASK, metavar="N", help="Widen the mask by N pixels.")] = 0,
@@ -57,7 +65,6 @@ def inpaint(
         denoise=denoise,
         grow=grow,
     )
-    if fill and not mask:
-        raise UsageError("--fill names a colour of the mask, so it needs --mask.")
+    check_fill(fill, mask)
     groups = writing, reading, checking, coding, running, spreading
     restore(settings, {Role.MASK: mask}, groups, fill=fill)

@@ -8,6 +8,7 @@ import typer
 
 from bksvd_cli.errors import UsageError
 from bksvd_cli.run.planning import is_standard_output
+from bksvd_cli.run.tasks import Fill
 from bksvd_cli.settings import MAX_PIXELS, Method
 
 FILES, RESTORING, CHECKING, RESEARCH, RUNNING = (
@@ -17,10 +18,6 @@ FILES, RESTORING, CHECKING, RESEARCH, RUNNING = (
     "Method",
     "Running",
 )
-SLOW_METHOD = (
-    "--method variational is slow by nature: expect about a minute for every 256x256 pixels. "
-    "--method greedy is far quicker."
-)
 
 
 def option(panel: str, *names: str, metavar: str | None = None, help: str, **more: Any) -> Any:
@@ -28,6 +25,10 @@ def option(panel: str, *names: str, metavar: str | None = None, help: str, **mor
     return typer.Option(
         *names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False, **more
     )
+
+
+def output_option(metavar: str, help: str) -> Any:
+    return option(FILES, "--output", "-o", metavar=metavar, help=help)
 
 
 # Inputs and outputs are strings, since a Path forgets a trailing "/" and takes "./-" for "-".
@@ -139,6 +140,11 @@ class Coding:
     def settings(self) -> dict[str, Any]:
         """Keywords for `CodingSettings`."""
         return {name: value for name, value in vars(self).items() if name != "dictionary"}
+
+
+def check_fill(fill: Fill | None, mask: Path | None) -> None:
+    if fill and not mask:
+        raise UsageError("--fill names a colour of the mask, so it needs --mask.")
 
 
 Sigma = Annotated[

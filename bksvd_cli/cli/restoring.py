@@ -11,20 +11,20 @@ from bksvd_cli.cli.options import (
     FILES,
     RESTORING,
     RUNNING,
-    SLOW_METHOD,
     Coding,
     Reading,
     Running,
     input_option,
     option,
+    output_option,
 )
 from bksvd_cli.errors import UsageError
 from bksvd_cli.run import destinations
 from bksvd_cli.run.batch import run_batch
 from bksvd_cli.run.jobs import Crop, RestoreJob
 from bksvd_cli.run.planning import Shard, plan
-from bksvd_cli.run.tasks import STREAM, Role
-from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Method, Quality
+from bksvd_cli.run.tasks import STREAM, Fill, Role
+from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Quality
 
 QualityOption = Annotated[
     Quality | None, option(RESTORING, metavar="LEVEL", help="fast, balanced (default) or best.")
@@ -35,12 +35,8 @@ QualityOption = Annotated[
 class Writing:
     output: Annotated[
         str | None,
-        option(
-            FILES,
-            "--output",
-            "-o",
-            metavar="PATH",
-            help="A file, a folder, or - for standard output. Default: beside the input.",
+        output_option(
+            "PATH", "A file, a folder, or - for standard output. Default: beside the input."
         ),
     ] = None
     format: Annotated[
@@ -134,7 +130,7 @@ def restore(
     reads: Mapping[Role, Path | None],
     groups: tuple[Writing, Reading, Checking, Coding, Running, Spreading],
     *,
-    fill: Literal["white", "black"] | None = None,
+    fill: Fill | None = None,
 ) -> None:
     """Plan the run, and do it. `reads` holds the command's own options that name a file to read."""
     writing, reading, checking, coding, running, spreading = groups
@@ -170,8 +166,6 @@ def restore(
     piped = STREAM in outputs or STREAM in (reading.names or [STREAM])
     if piped and (shard or spreading.cluster is not None):
         raise UsageError("--shard and --cluster work on files, not on standard input or output.")
-    console = Console(as_json=running.json, quiet=running.quiet)
-    if settings.method is Method.VARIATIONAL:
-        console.notice(SLOW_METHOD)
+    console = Console(running, settings.method)
     with console.watching():
         run_batch(job, tasks, console, jobs=running.jobs, cluster=spreading.cluster)

@@ -1,31 +1,30 @@
 """`bksvd train`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from bksvd_cli.cli.console import Console
 from bksvd_cli.cli.options import (
     FILES,
-    SLOW_METHOD,
     Coding,
     Reading,
     Running,
+    check_fill,
     input_option,
     option,
+    output_option,
 )
-from bksvd_cli.errors import UsageError
 from bksvd_cli.run import destinations
 from bksvd_cli.run.planning import plan_training
-from bksvd_cli.settings import Method, TrainSettings
+from bksvd_cli.run.tasks import Fill
+from bksvd_cli.settings import TrainSettings
 
 LEARNING = "What to learn"
 
 
 def train(
     *,
-    output: Annotated[
-        str, option(FILES, "--output", "-o", metavar="FILE", help="The dictionary to write (.npz).")
-    ],
+    output: Annotated[str, output_option("FILE", "The dictionary to write (.npz).")],
     atlas: Annotated[str | None, option(FILES, metavar="PNG", help="Draw the atoms.")] = None,
     reading: Reading,
     atoms: Annotated[
@@ -48,7 +47,7 @@ def train(
         ),
     ] = None,
     fill: Annotated[
-        Literal["white", "black"] | None,
+        Fill | None,
         option(LEARNING, metavar="COLOUR", help="The damage's colour: white (default) or black."),
     ] = None,
     coding: Coding,
@@ -70,8 +69,7 @@ def train(
         patch_size=patch_size,
         patches=patches,
     )
-    if fill and not mask:
-        raise UsageError("--fill names a colour of the mask, so it needs --mask.")
+    check_fill(fill, mask)
     running.check_standard_output(output, atlas)
     lessons, outcome = plan_training(
         reading.names,
@@ -81,9 +79,7 @@ def train(
         recursive=reading.recursive,
         overwrite=reading.overwrite,
     )
-    console = Console(as_json=running.json, quiet=running.quiet)
-    if settings.method is Method.VARIATIONAL:
-        console.notice(SLOW_METHOD)
+    console = Console(running, settings.method)
     with console.watching():
         # Imported here so that --help and bad options load neither numpy nor numba.
         from bksvd_cli.run.training import TrainJob, run_training

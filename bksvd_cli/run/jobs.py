@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from bksvd_cli.reports import Findings, Progress
 from bksvd_cli.run.stamps import stamp
-from bksvd_cli.run.tasks import Lease, Task
+from bksvd_cli.run.tasks import Fill, Lease, Task
 from bksvd_cli.settings import DenoiseSettings, InpaintSettings
 
 
@@ -23,7 +23,7 @@ class RestoreJob:
     """Denoise or inpaint one file."""
 
     settings: DenoiseSettings | InpaintSettings
-    fill: Literal["white", "black"] | None
+    fill: Fill | None
     depth: Literal["8", "16", "float"] | None
     crop: Crop | None
     max_pixels: int

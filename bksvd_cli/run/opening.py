@@ -1,16 +1,15 @@
-"""What every job does first: open its picture, mask and dictionary, and recognise its own outputs."""
+"""What the jobs share: opening a picture, its mask and its dictionary."""
 
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Literal
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.pictures import Picture, open_picture, read_stamp
 from bksvd_cli.frames import Flags, Floats
 from bksvd_cli.run.attempts import blaming
-from bksvd_cli.run.tasks import STANDARD_INPUT, Role, Source, Task
+from bksvd_cli.run.tasks import STANDARD_INPUT, Fill, Role, Source, Task
 
 
 def open_source(source: Source, max_pixels: int) -> AbstractContextManager[Picture]:
@@ -51,9 +50,7 @@ def start_dictionary(task: Task) -> Floats | None:
     return read_dictionary(task.reads[Role.DICTIONARY])
 
 
-def series_masks(
-    task: Task, picture: Picture, fill: Literal["white", "black"] | None
-) -> list[list[Flags] | None]:
+def series_masks(task: Task, picture: Picture, fill: Fill | None) -> list[list[Flags] | None]:
     """For each series, a mask for each of its frames; None without --mask."""
     if Role.MASK not in task.reads:
         return [None] * len(picture.series)

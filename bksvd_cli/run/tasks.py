@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.formats import Format, format_named
@@ -12,6 +12,7 @@ from bksvd_cli.reports import Findings, Progress
 
 STREAM = "-"
 STANDARD_INPUT, STANDARD_OUTPUT = 0, 1
+Fill = Literal["white", "black"]  # The colour that marks the damage in a mask.
 
 
 class Role(StrEnum):

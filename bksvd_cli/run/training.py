@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
 from bksvd_cli.errors import BksvdError
 from bksvd_cli.files.dictionaries import is_dictionary, write_dictionary
@@ -20,7 +20,7 @@ from bksvd_cli.run.delivery import Delivery
 from bksvd_cli.run.leases import CpuLease, Cpus
 from bksvd_cli.run.opening import is_stamped, open_source, series_masks, start_dictionary
 from bksvd_cli.run.stamps import stamp
-from bksvd_cli.run.tasks import Lease, Role, Task
+from bksvd_cli.run.tasks import Fill, Lease, Role, Task
 from bksvd_cli.settings import TrainSettings
 
 
@@ -34,7 +34,7 @@ class TrainJob:
 
     settings: TrainSettings
     lessons: Sequence[Task]
-    fill: Literal["white", "black"] | None
+    fill: Fill | None
     max_pixels: int
     overwrite: bool
     problems: list[str] = field(default_factory=list)
