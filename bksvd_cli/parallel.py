@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from bksvd_cli.errors import UsageError
 
@@ -41,6 +42,14 @@ def cpu_quota(cgroups: Path) -> int | None:
     return None
 
 
+@cache
+def _blas() -> ThreadpoolController:
+    """Finding the loaded libraries takes milliseconds, and NumPy's is the one that matters."""
+    import numpy  # noqa: F401  Loads it; a run that only skips files never gets here.
+
+    return ThreadpoolController().select(user_api="blas")
+
+
 class _SingleThreadedBlas:
     """Holds BLAS to one thread until the last user leaves, since its limit is process-wide."""
 
@@ -50,7 +59,7 @@ class _SingleThreadedBlas:
     def __enter__(self) -> None:
         with self._lock:
             if self._users == 0:
-                self._limit.enter_context(threadpool_limits(1, user_api="blas"))
+                self._limit.enter_context(_blas().limit(limits=1))
             self._users += 1
 
     def __exit__(self, *exception: object) -> None:

@@ -18,7 +18,7 @@ import numpy as np
 from bksvd_cli.frames import Floats, Indices
 from bksvd_cli.kernels.lanes import aligned_copy, aligned_zeros
 from bksvd_cli.kernels.overlap import add_patches
-from bksvd_cli.model.coding import Coder
+from bksvd_cli.model.coding import AnyCoder
 from bksvd_cli.model.patches import Band, Grid, average_bands, cut_patches, taper_of
 from bksvd_cli.model.scales import blur, wide_blur
 
@@ -28,7 +28,7 @@ VARIANCE_LIMITS = (1e-3, 1.5)  # Beyond these the fit would be extrapolating.
 QUIET_FREEDOM = 0.25  # Patches that use fewer degrees of freedom remove the noise whole.
 
 
-def _posterior(observed: Floats, result: Floats, coder: Coder) -> Floats:
+def _posterior(observed: Floats, result: Floats, coder: AnyCoder) -> Floats:
     """The patches' mean degrees of freedom, and their mean squared distance from `result`."""
     size, width, taper = coder.size, observed.shape[1], taper_of(coder.size)
     observed, result = aligned_copy(observed), aligned_copy(result)
@@ -50,7 +50,7 @@ def _posterior(observed: Floats, result: Floats, coder: Coder) -> Floats:
     return average_bands(estimate_band, grid, size, taper, np.zeros((2, *result.shape), np.float32))
 
 
-def _plane_clues(observed: Floats, result: Floats, coder: Coder) -> list[Floats]:
+def _plane_clues(observed: Floats, result: Floats, coder: AnyCoder) -> list[Floats]:
     """The first two are what a colour difference also needs to know of brightness.
 
     The constants keep the logs finite, and the clues within the range that the fit has seen.
@@ -72,7 +72,7 @@ def _plane_clues(observed: Floats, result: Floats, coder: Coder) -> list[Floats]
     ]
 
 
-def clues(observed: Floats, result: Floats, coder: Coder) -> Iterator[tuple[str, list[Floats]]]:
+def clues(observed: Floats, result: Floats, coder: AnyCoder) -> Iterator[tuple[str, list[Floats]]]:
     """For each plane, its role and the planes whose weighted sum gives its log variance."""
     first = _plane_clues(observed[0], result[0], coder)
     yield "grey" if len(result) == 1 else "brightness", first
@@ -85,7 +85,7 @@ def _weights() -> dict[str, dict[str, list[float]]]:
     return json.loads(WEIGHTS_FILE.read_text())
 
 
-def error_variance(observed: Floats, result: Floats, coder: Coder, *, grouped: bool) -> Floats:
+def error_variance(observed: Floats, result: Floats, coder: AnyCoder, *, grouped: bool) -> Floats:
     """The variance of each sample's error, for planes whose noise had variance 1."""
     logs = np.empty_like(result)
     for total, (role, planes) in zip(logs, clues(observed, result, coder), strict=True):

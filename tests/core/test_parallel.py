@@ -22,13 +22,11 @@ def test_only_a_few_chunks_are_started_ahead():
 
 
 def test_inside_a_chunk_there_is_one_thread_for_us_and_for_blas():
-    import numpy  # noqa: F401  Loads BLAS.
-
     with threads(2):
         assert list(ordered_map(lambda _: thread_count(), range(2))) == [1, 1]
-        assert {
-            pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
-        } <= {1}
+        assert all(
+            pool["num_threads"] == 1 for pool in threadpool_info() if "numpy" in pool["filepath"]
+        )
 
 
 def test_no_jobs_is_a_usage_error():
