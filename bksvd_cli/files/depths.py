@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from bksvd_cli.files.pictures import Picture
 from bksvd_cli.files.planes import BYTE, SINGLE, WORD, Layout
 from bksvd_cli.files.samples import Conversion, bands
 
-DEPTHS = {"8": BYTE, "16": WORD, "float": SINGLE}
+DEPTHS: dict[str, np.dtype[Any]] = {"8": BYTE, "16": WORD, "float": SINGLE}
 # Unclipped noise carries floats past black and white by up to this share of the range.
 OVERSHOOT = 0.75
 

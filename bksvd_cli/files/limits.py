@@ -5,12 +5,11 @@ import math
 from bksvd_cli.errors import ImageError
 from bksvd_cli.files.planes import Layout, damaged
 
-DEFAULT_MAX_PIXELS = 10**9
 MAX_PLANES = 10**6  # Each costs a record; long time series have some ten thousand.
 BANDS_PER_PIXEL = 4  # More bands than colour and alpha count as further planes.
-# Some decoders pad missing data without complaint. Deflate, at its best, packs 8256 one-bit pixels
-# into a byte, so a large picture that claims more than this is not there.
-MOST_PIXELS_PER_BYTE = 10_000
+# Some decoders pad missing data without complaint. Deflate and LZW, at their best, pack fewer
+# one-bit pixels into a byte, so a large picture that claims more is not there.
+MOST_PIXELS_PER_BYTE = 12_000
 ALWAYS_PLAUSIBLE_PIXELS = 2**24
 
 

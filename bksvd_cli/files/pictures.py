@@ -11,17 +11,18 @@ from typing import Any, BinaryIO, NamedTuple
 
 from bksvd_cli.errors import BksvdError, FileError, ImageError
 from bksvd_cli.files.formats import FORMATS, HEAD_BYTES, Format, identify
-from bksvd_cli.files.limits import DEFAULT_MAX_PIXELS, PixelBudget
+from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.orientation import Turn
 from bksvd_cli.files.planes import Colours, Contents, Layout, Raster, cut_short, damaged
 from bksvd_cli.frames import Box, Frame, Samples, Series
+from bksvd_cli.settings import MAX_PIXELS
 
 LONGEST_CAUSE = 200  # Characters of a library's message; some quote whole headers.
 
 # They remark on ordinary files, such as interlaced PNG. What matters is raised.
 for _library in ("imagecodecs", "tifffile", "PIL"):
     logging.getLogger(_library).setLevel(logging.CRITICAL + 1)
-warnings.filterwarnings("ignore", module=r"(PIL|imageio|tifffile|astropy)\b")
+warnings.filterwarnings("ignore", module=r"(PIL|imageio|tifffile)\b")
 
 
 class Part(NamedTuple):
@@ -190,7 +191,7 @@ def _format_in(stream: BinaryIO) -> Format:
 
 @contextmanager
 def open_picture(
-    source: Path | bytes, *, name: str | None = None, max_pixels: int = DEFAULT_MAX_PIXELS
+    source: Path | bytes, *, name: str | None = None, max_pixels: int = MAX_PIXELS
 ) -> Iterator[Picture]:
     """Read a file's headers. Its format is known from its content; `name` is for messages."""
     name = name or (str(source) if isinstance(source, Path) else "-")

@@ -1,6 +1,5 @@
 """Decide what an output will be, and refuse an impossible one, before any work is done."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,7 +17,7 @@ from bksvd_cli.files.samples import Conversion
 from bksvd_cli.frames import Box
 
 JPEG_SEGMENT_BYTES = 65500  # EXIF and XMP must each fit one segment, beside its name.
-_XMP_GEOMETRY = re.compile(rb"tiff:(?:Orientation|ImageWidth|ImageLength)|exif:Pixel[XY]Dimension")
+_XMP_GEOMETRY = rb"(?:tiff:(?:Orientation|ImageWidth|ImageLength)|exif:Pixel[XY]Dimension)"
 
 
 @dataclass(frozen=True)
@@ -182,12 +181,13 @@ def _plan(
 
 def _with_geometry(metadata: Metadata, layout: Layout, orientation: int, turn: Turn) -> Metadata:
     geometry = exif.new_geometry(*layout.shape, orientation)
+    if metadata.resolution and turn.swap:
+        metadata = replace(metadata, resolution=metadata.resolution[::-1])
     return replace(
         metadata,
         orientation=orientation,
         exif=metadata.exif and exif.with_values(metadata.exif, geometry),
-        xmp=metadata.xmp and without_xmp_property(metadata.xmp, b"(?:%b)" % _XMP_GEOMETRY.pattern),
-        resolution=metadata.resolution and metadata.resolution[:: -1 if turn.swap else 1],
+        xmp=metadata.xmp and without_xmp_property(metadata.xmp, _XMP_GEOMETRY),
     )
 
 
@@ -229,12 +229,13 @@ def _check_holds(plan: Plan) -> None:
 
     for conversion in plan.conversions:
         layout = conversion.target
-        as_found = plan.keeps_format and layout.dtype == conversion.source.dtype
+        source = conversion.source
+        as_found = plan.keeps_format and (layout.dtype, layout.top) == (source.dtype, source.top)
         if format.types is not None and layout.dtype.name not in format.types and not as_found:
             choices = [name for name, dtype in depths.DEPTHS.items() if dtype.name in format.types]
             remedy = f"Write a TIFF instead, or convert with --depth {' or '.join(choices)}"
             raise refuse(f"samples of type {layout.dtype.name}", remedy)
-        if layout.colours is Colours.OTHER and layout.dtype != conversion.source.dtype:
+        if layout.colours is Colours.OTHER and layout.dtype != source.dtype:
             raise ImageError(f"{layout.colours} cannot change its depth", "Leave out --depth")
     if plan.keeps_format:
         return

@@ -91,7 +91,7 @@ class Conversion:
     def store(
         self, result: Samples, frame: Frame, alpha: Samples | None, out: Samples, kept: Flags
     ) -> None:
-        """Fill `out` from the restored `frame`, and mark in `kept` the pixels that are as before."""
+        """Fill `out` from the restored `frame`, and mark in `kept` the unchanged pixels."""
         marks = [
             None if mark is None else np.broadcast_to(mark, frame.pixels.shape)
             for mark in (frame.nodata, frame.hidden)

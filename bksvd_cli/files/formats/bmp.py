@@ -47,7 +47,8 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     info = data[FILE_HEADER.size :][: int.from_bytes(data[FILE_HEADER.size :][:4], "little")]
     resolution, icc, space = None, None, info[COLOUR_SPACE]
     if len(info) >= INFO.size:
-        resolution = resolution_from(*INFO.unpack_from(info)[7:9], METRES_PER_INCH)
+        *_, across, down, _, _ = INFO.unpack_from(info)
+        resolution = resolution_from(across, down, METRES_PER_INCH)
     if len(info) == V5_BYTES and space.startswith(EMBEDDED):
         start, length = PROFILE.unpack_from(info, COLOUR_SPACE.stop)
         icc = data[FILE_HEADER.size + start :][:length]

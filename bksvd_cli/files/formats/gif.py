@@ -39,7 +39,8 @@ class Block(NamedTuple):
 
 class Native(NamedTuple):
     extensions: list[bytes]
-    aspect: int
+    aspect: int = 0
+    background: bytes = bytes(3)
 
 
 def _palette_bytes(flags: int) -> int:
@@ -76,8 +77,10 @@ def read_stamp(stream: BinaryIO) -> str | None:
 def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     data = stream.read()
     blocks = list(_blocks(data))
-    _, width, height, _, _, aspect = SCREEN.unpack_from(data)
-    controls, control = [], b""
+    _, width, height, flags, index, aspect = SCREEN.unpack_from(data)
+    background = data[SCREEN.size :][: _palette_bytes(flags)][3 * index :][:3].ljust(3, b"\0")
+    controls: list[bytes] = []
+    control = b""
     for kind, content, _ in blocks:
         if kind == CONTROL:
             control = content
@@ -111,7 +114,7 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         particular=("application data",) if named.keys() - {LOOP, ICC} else (),
     )
     planes = composed_planes(GifImageFile, data, layout, durations)
-    return Contents(planes, metadata, Native([block.stored for block in kept], aspect))
+    return Contents(planes, metadata, Native([block.stored for block in kept], aspect, background))
 
 
 def _extension(kind: bytes, *contents: bytes) -> bytes:
@@ -133,7 +136,7 @@ def _new_extensions(output: Output) -> Iterator[bytes]:
 
 def write(stream: BinaryIO, output: Output) -> None:
     layout = output.layouts[0]
-    extensions, aspect = output.native or Native(list(_new_extensions(output)), 0)
+    extensions, aspect, background = output.native or Native(list(_new_extensions(output)))
     durations, shown = durations_of(output), None
     for index, plane in enumerate(output.source.planes):
         raster = output.render(index)
@@ -145,7 +148,9 @@ def write(stream: BinaryIO, output: Output) -> None:
         palette, indices = _quantise(raster, codes, drawn)
         colours = _colours(palette).tobytes().ljust(3 * COLOURS, b"\0")
         if index == 0:
-            stream.write(SCREEN.pack(b"GIF89a", *layout.shape[::-1], FULL_PALETTE, 0, aspect))
+            nearest = np.abs(_colours(palette) - np.array(list(background))).sum(axis=1).argmin()
+            size = layout.width, layout.height
+            stream.write(SCREEN.pack(b"GIF89a", *size, FULL_PALETTE, nearest, aspect))
             stream.writelines([colours, _extension(COMMENT, output.stamp.encode()), *extensions])
         timed = len(durations) > 1 or plane.duration is not None
         ticks = min(round(durations[index] / MILLISECONDS_PER_TICK), 65535) if timed else 0
@@ -185,7 +190,7 @@ def _quantise(raster: Raster, codes: Samples, drawn: Flags) -> tuple[Samples, Sa
     if len(wanted) > room:
         from scipy.spatial import KDTree
 
-        palette = np.unique(codes[drawn & raster.kept])
+        palette = np.unique(codes[drawn if raster.kept is None else drawn & raster.kept])
         palette = palette if len(palette) <= room else palette[:0]
         if len(palette) < room:
             others = _colours(codes[drawn & ~np.isin(codes, palette)])

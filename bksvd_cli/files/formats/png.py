@@ -176,7 +176,7 @@ def _durations(output: Output) -> list[float | None]:
 
 def _delay(milliseconds: float) -> tuple[int, int]:
     seconds = Fraction(min(milliseconds / 1000, LONGEST_DELAY))
-    return seconds.limit_denominator(int(LONGEST_DELAY / max(seconds, 1))).as_integer_ratio()
+    return seconds.limit_denominator(int(LONGEST_DELAY / max(float(seconds), 1))).as_integer_ratio()
 
 
 def _compress(samples: Samples, layout: Layout, depth: int) -> bytes | bytearray:
@@ -187,11 +187,12 @@ def _compress(samples: Samples, layout: Layout, depth: int) -> bytes | bytearray
         rows = np.frombuffer(packed, BYTE).reshape(layout.height, -1)
     elif layout.top is not None:  # Only plain grey has fewer than 8 bits.
         rows = rows * np.uint8(255 // layout.top)
-    filtered = np.empty((layout.height, 1 + rows[0].nbytes), BYTE)
+    data = bytearray(layout.height + rows.nbytes)
+    filtered = np.frombuffer(data, BYTE).reshape(layout.height, -1)
     filtered[:, 0] = UP_FILTER
     above = np.zeros(rows[0].nbytes, BYTE)
     for band in bands(rows):
         stored = rows[band].astype(rows.dtype.newbyteorder(">"), copy=False).view(BYTE)
         filtered[band, 1:] = np.diff(stored, axis=0, prepend=above[None])
         above = stored[-1]
-    return imagecodecs.deflate_encode(filtered.data.cast("B"), DEFLATE_LEVEL)
+    return imagecodecs.deflate_encode(data, DEFLATE_LEVEL)

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL.WebPImagePlugin import WebPImageFile
@@ -17,8 +17,8 @@ HEADER_BYTES, FRAME_HEADER_BYTES = 12, 16
 STAMP, LOSSY, LOSSLESS, ALPHA, FRAME = b"BKSV", b"VP8 ", b"VP8L", b"ALPH", b"ANMF"
 HAS_ICC, HAS_ALPHA, HAS_EXIF, HAS_XMP, IS_ANIMATED = 0x20, 0x10, 0x08, 0x04, 0x02
 REPLACES_CANVAS = b"\x02"  # A frame's flag: do not blend it with the one before.
-LOSSY_OPTIONS = {"quality": 97, "method": 2}
-LOSSLESS_OPTIONS = {"lossless": True, "quality": 25, "method": 1}  # Here, quality is effort.
+LOSSY_OPTIONS: dict[str, Any] = {"quality": 97, "method": 2}
+LOSSLESS_OPTIONS: dict[str, Any] = {"lossless": True, "quality": 25, "method": 1}  # Low effort.
 
 
 class Native(NamedTuple):

@@ -140,7 +140,8 @@ class DirectoryReader(_Dialect):
         """The entries at `offset`, less those that cannot be read."""
         start = offset + self.count.size
         table = self.bytes_at(start, self.link_position(offset) - start)
-        tags, budget = [], self.size  # Values that overlap must not add up to more than the file.
+        tags: list[Tag] = []
+        budget = self.size  # Values that overlap must not add up to more than the file.
         for index, (code, kind, count, field) in enumerate(self.entry.iter_unpack(table)):
             if kind not in _NUMBER_TYPES or (length := count * _item_size(kind)) > budget:
                 continue

@@ -91,7 +91,7 @@ def without_thumbnails(exif: bytes) -> bytes:
 def _thumbnail_extents(tags: list[Tag]) -> Iterable[tuple[int, int]]:
     for codes in THUMBNAIL_EXTENTS:
         starts, lengths = (_counts(find(tags, code)) for code in codes)
-        if starts and lengths and min(starts):
+        if starts and lengths and min(starts) > 0:
             yield min(starts), min(starts) + sum(lengths)
 
 

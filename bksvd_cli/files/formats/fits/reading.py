@@ -5,6 +5,7 @@ import io
 import math
 import os
 import tempfile
+import warnings
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from astropy.io import fits
+from astropy.utils.exceptions import AstropyWarning
 
 from bksvd_cli.errors import ImageError
 from bksvd_cli.files.formats.fits import headers
@@ -26,6 +28,9 @@ COPY_BYTES = 2**22
 WIDEST_PIXEL_BYTES = 32  # A float64 with its error, weight and flags.
 EXTENSION = b"XTENSION"
 BLOCK_BYTES = 2880
+
+# Most observatories' headers bend the standard somewhere, and truncation is checked here.
+warnings.filterwarnings("ignore", category=AstropyWarning)
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ def _spooled(packed: gzip.GzipFile, budget: PixelBudget) -> Any:
     """Unpacked into a temporary file, as gzip cannot seek. The first header is checked before."""
     header = fits.Header.fromfile(packed)
     if len(shape := _shape(header)) >= 2:
-        budget.alone().spend(Layout.plain(*shape[-2:], 1), max(math.prod(shape[:-2]), 1))
+        budget.alone().spend(Layout.plain(shape[-2], shape[-1], 1), max(math.prod(shape[:-2]), 1))
     packed.seek(0)
     with tempfile.TemporaryFile() as spool:
         while piece := packed.read(COPY_BYTES):
@@ -102,7 +107,7 @@ def _units(stream: BinaryIO, budget: PixelBudget) -> Iterator[Unit]:
         place = hdu.fileinfo()
         shape = _shape(hdu.header) if hdu.is_image and not hdu.header.get("GROUPS") else ()
         if len(shape) >= 2:
-            budget.alone().spend(Layout.plain(*shape[-2:], 1), math.prod(shape[:-2]))
+            budget.alone().spend(Layout.plain(shape[-2], shape[-1], 1), math.prod(shape[:-2]))
         if place["hdrLoc"] < stop or place["datSpan"] < 0:
             raise damaged("a header declares a negative size")
         stop = place["datLoc"] + place["datSpan"]
@@ -137,7 +142,8 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     previews = [unit for unit in units[1:] if unit.header.get("EXTNAME") in headers.PREVIEW_NAMES]
     units[:] = [unit for unit in units if unit.planes or not any(unit is p for p in previews)]
     top_down = main.header.get("ROWORDER", primary.get("ROWORDER")) == "TOP-DOWN"
-    outer = main.shape[:-2] if len(pictures) == 1 and len(planes) > 1 else ()
+    outer = main.shape[: -2 - (planes[0].layout.channels > 1)]
+    outer = outer if len(pictures) == 1 and len(planes) > 1 else ()
     metadata = Metadata(
         orientation=1 if top_down else BOTTOM_UP,
         axes=tuple(("Q", length) for length in outer),
@@ -151,7 +157,7 @@ def _planes(native: Native, unit: Unit, number: int, budget: PixelBudget) -> Ite
     coding, count = Coding.of(unit.header), math.prod(unit.shape[:-2])
     layout = coding.layout(*unit.shape[-2:])
     budget.spend(layout, count)
-    if unit.shape[:-2] == (3,) and _is_rgb(unit.header):
+    if unit.shape[-3:-2] == (3,) and _is_rgb(unit.header):
         layout = replace(layout, channels=3, colours=Colours.RGB)
 
     def decode(first: int) -> Raster:

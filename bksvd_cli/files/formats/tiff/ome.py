@@ -52,7 +52,7 @@ def _integer(element: "Element", name: str, default: int = 0) -> int:
 
 def _remove(element: "Element") -> None:
     if element.parentNode is not None:
-        element.parentNode.removeChild(element)  # type: ignore[arg-type]
+        element.parentNode.removeChild(element)
 
 
 def _file_of(data: "Element") -> str | None:

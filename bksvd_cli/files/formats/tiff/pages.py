@@ -84,6 +84,7 @@ class Page:
     """One directory of the file.
 
     Attributes:
+        behind: its place in a stack that lists only its first page.
         plane: the plane that it is, or was reduced from; None for a mask.
         parent: the page that lists it as a sub-directory.
     """
@@ -91,8 +92,9 @@ class Page:
     layout: Layout
     storage: Storage
     tags: Sequence[Tag]
-    decode: Callable[[], Raster]
+    decode: Callable[..., Raster]
     offset: int = 0
+    behind: int = 0
     role: Role = Role.PLANE
     plane: int | None = None
     parent: int | None = None

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import cycle
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,15 +15,16 @@ from bksvd_cli.files.formats import camera_raw
 from bksvd_cli.files.formats.tiff import micromanager, ome, samples
 from bksvd_cli.files.formats.tiff.pages import UNCOMPRESSED, Code, Native, Page, Role
 from bksvd_cli.files.formats.tiff.tags import describe, nodata_in
-from bksvd_cli.files.limits import PixelBudget
+from bksvd_cli.files.limits import MAX_PLANES, PixelBudget
 from bksvd_cli.files.metadata import first_stamp
 from bksvd_cli.files.metadata.directories import DirectoryReader, Tag, find, number
-from bksvd_cli.files.planes import Contents, Plane, Raster, damaged
+from bksvd_cli.files.planes import Contents, Layout, Plane, Raster, damaged
 from bksvd_cli.frames import Samples
 
 DNG_VERSION = 50706
 RAW_PHOTOMETRICS = (32803, 34892)  # A colour filter array, and linear raw.
 RAW_COMPRESSIONS = (262, 32767, 32769, 32770, 32772, 34713, 65535)  # Of the camera makers.
+BOUNDED_COMPRESSIONS = (5, 8, 32773, 32946)  # LZW, deflate and PackBits have a best ratio.
 UNNAMED_AXES = "QI"
 
 
@@ -31,10 +33,11 @@ class _Axes:
     """What the file's own description says about its pages, by their offsets.
 
     Attributes:
+        channels: by a page's offset, and how many planes behind it one lies.
         planes_behind: how many planes follow a page that is the only one listed of its stack.
     """
 
-    channels: dict[int, Hashable] = field(default_factory=dict)
+    channels: dict[tuple[int, int], Hashable] = field(default_factory=dict)
     separate: set[int] = field(default_factory=set)
     levels: set[int] = field(default_factory=set)
     planes_behind: dict[int, int] = field(default_factory=dict)
@@ -69,21 +72,27 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         page = replace(page, parent=positions.get(parent))
         count = 1 + axes.planes_behind.get(offset, 0)
         if page.role is Role.PLANE and not page.reduced:
-            budget.spend(page.layout, count)
+            bounded = source.keyframe.compression in BOUNDED_COMPRESSIONS and not page.storage.tile
+            budget.spend(page.layout, count, stored_bytes=reader.size if bounded else None)
         else:
             budget.alone().spend(page.layout)
         _check_whole(source, count, reader.size)
         pages.append(page)
         bare = [tag for tag in tags if tag.code != Code.DESCRIPTION and len(tag.value) <= 8]
         for behind in range(1, count):
-            pages.append(replace(page, tags=bare, decode=partial(page.decode, behind)))
+            pages.append(
+                replace(page, tags=bare, behind=behind, decode=partial(page.decode, behind))
+            )
 
     assigned = _assign_roles(pages, budget)
     planes = [
-        Plane(page.layout, partial(_with_mask, page, _mask_of(index, assigned)), channel)
+        Plane(
+            page.layout,
+            partial(_with_mask, page, _mask_of(index, assigned)),
+            axes.channels.get((page.offset, page.behind), 0),
+        )
         for index, page in enumerate(assigned)
-        if page.role is Role.PLANE and page.plane is not None
-        for channel in [_channel(axes, page)]
+        if page.role is Role.PLANE
     ]
     if not planes:
         raise damaged("it holds only masks")
@@ -94,10 +103,6 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
 
 def _size(axes: Sequence[tuple[str, int]]) -> int:
     return math.prod(length for _, length in axes)
-
-
-def _channel(axes: _Axes, page: Page) -> Hashable:
-    return axes.channels.get(page.offset, 0)
 
 
 def _directories(reader: DirectoryReader) -> Iterator[tuple[int, list[Tag], int | None]]:
@@ -133,14 +138,25 @@ def _axes(file: TiffFile, first_tags: Sequence[Tag], chain: Sequence[int]) -> _A
     axes = _Axes()
     if (xml := ome.xml_in(first_tags)) is not None:
         for index, channel in ome.channels(xml, len(chain)).items():
-            axes.channels[chain[index]] = channel
+            axes.channels[chain[index], 0] = channel
         axes.separate.update(() if file.pages.first.photometric == 2 else chain)
         return axes
+    if file.is_imagej:
+        _check_imagej(file, len(chain))
     with suppress(Exception):
         for index, series in enumerate(file.series):
             if series.kind not in ("generic", "uniform"):
                 _add_series(axes, index, series)
     return axes
+
+
+def _check_imagej(file: TiffFile, listed: int) -> None:
+    """tifffile takes a stack that lists one page and was cut for a single picture."""
+    page, images = file.pages.first, (file.imagej_metadata or {}).get("images")
+    if listed == 1 and isinstance(images, int) and page.is_contiguous:
+        start, size = page.dataoffsets[0], file.filehandle.size
+        if start + 2 * page.nbytes <= size < start + images * page.nbytes and page.nbytes > start:
+            raise EOFError
 
 
 def _add_series(axes: _Axes, index: int, series: Any) -> None:
@@ -155,9 +171,12 @@ def _add_series(axes: _Axes, index: int, series: Any) -> None:
     channels = dict(outer).get("C", 1)
     if series.is_truncated:
         axes.planes_behind[page.offset] = _size(outer) - 1
-    for position, member in enumerate([page] if series.is_truncated else series):
+    if _size(outer) > MAX_PLANES:  # The budget refuses it.
+        return
+    for position, member in enumerate([page] * _size(outer) if series.is_truncated else series):
         if member is not None:
-            axes.channels[member.offset] = index, position // stride % channels
+            behind = position if series.is_truncated else 0
+            axes.channels[member.offset, behind] = index, position // stride % channels
             if "S" not in inner and not set(inner) & set(UNNAMED_AXES):
                 axes.separate.add(member.offset)
     if series.kind != "shaped":  # There, a smaller series may be another picture altogether.
@@ -182,7 +201,7 @@ def _page(
 
     role = Role.MASK if is_mask else Role.PLANE
     reduced = key.is_reduced or source.offset in axes.levels
-    return Page(layout, storage, tags, decode, source.offset, role, reduced=reduced)
+    return Page(layout, storage, tags, decode, source.offset, role=role, reduced=reduced)
 
 
 def _plane_behind(page: Any, behind: int) -> Samples:
@@ -213,22 +232,20 @@ def _assign_roles(pages: Sequence[Page], budget: PixelBudget) -> list[Page]:
         for index in full:
             budget.spend(pages[index].layout)
     numbers = {index: number for number, index in enumerate(full)}
-    assigned, seen_of_size, run = [], dict[tuple[int, int], int](), list[int]()
+    assigned, run = [], list[int]()
+    bases: dict[Layout, Iterator[int]] = {}
     for index, page in enumerate(pages):
         if index in numbers:
-            if seen_of_size:
-                run, seen_of_size = [], {}
+            if bases:
+                run, bases = [], {}
             run.append(index)
             page = replace(page, plane=numbers[index], reduced=False)
         elif page.role is Role.PLANE:
             # Pages of one reduced size follow the planes before them in the same order.
-            count = seen_of_size.get(page.layout.shape, 0)
-            seen_of_size[page.layout.shape] = count + 1
-            alike = [i for i in run or full[:1] if _is_reduction(page, pages[i])]
-            base = (
-                page.parent if page.parent in alike else alike[count % len(alike)] if alike else -1
-            )
-            page = replace(page, role=Role.REDUCED, plane=numbers.get(base))
+            if page.layout not in bases:
+                nearby = (run or full[:1]) if page.parent is None else [page.parent]
+                bases[page.layout] = cycle([i for i in nearby if _is_reduction(page, pages[i])])
+            page = replace(page, role=Role.REDUCED, plane=numbers.get(next(bases[page.layout], -1)))
         assigned.append(page)
     return assigned
 

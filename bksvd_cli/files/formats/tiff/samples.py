@@ -34,7 +34,7 @@ ENCODERS: dict[int, Callable[[Any], Any]] = {
     32946: lambda rows: imagecodecs.deflate_encode(rows.tobytes(), 2),
     50000: lambda rows: imagecodecs.zstd_encode(rows.tobytes(), 3),
 }
-COLOURS = {
+COLOURS: dict[tuple[int, int], Colours] = {
     (Photometric.RGB, 3): Colours.RGB,
     (Photometric.CMYK, 4): Colours.CMYK,
     (Photometric.WHITE_IS_ZERO, 1): Colours.GREY,
@@ -197,5 +197,5 @@ def _encode_block(layout: Layout, storage: Storage, order: str, block: Samples) 
     else:
         if method == 2:
             block = np.diff(block, axis=1, prepend=np.zeros_like(block[:, :1]))
-        block = block.astype(block.dtype.newbyteorder(order), copy=False)
+        block = block.astype(order + block.dtype.str[1:], copy=False)
     return ENCODERS[storage.compression](block.reshape(len(block), -1).view(BYTE))

@@ -53,6 +53,7 @@ PARTICULAR = {
     **dict.fromkeys((318, 319), "chromaticities"),
     51123: "Micro-Manager metadata",
 }
+CLEANERS = {int(Code.XMP): clean_xmp, int(Code.PHOTOSHOP): clean_photoshop}
 IMAGEJ = b"ImageJ="
 
 
@@ -123,7 +124,7 @@ def _cleaned(tag: Tag) -> Tag:
         return tag
     if tag.code == exif.MAKER_NOTE:
         return replace(tag, value=blank_jpegs(tag.value, unfinished=True))
-    clean = {Code.XMP: clean_xmp, Code.PHOTOSHOP: clean_photoshop}.get(tag.code)
+    clean = CLEANERS.get(tag.code)
     return replace(tag, value=clean(tag.value)) if clean else tag
 
 

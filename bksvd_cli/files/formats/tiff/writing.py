@@ -39,9 +39,7 @@ class _Written:
 def write(stream: BinaryIO, output: Output) -> None:
     native = output.native or Native([_new_page(output, i) for i in range(len(output.layouts))])
     pages = native.pages
-    same_samples = all(
-        page.layout == output.layouts[page.plane] for page in pages if page.role is Role.PLANE
-    )
+    same_samples = [plane.layout for plane in output.source.planes] == list(output.layouts)
     big = native.big or _most_bytes(pages, output) > CLASSIC_BYTES
     blocks = native.micromanager if same_samples and not output.measures and not big else None
     writer = DirectoryWriter(stream, native.order, big)
@@ -175,7 +173,8 @@ def _write_directories(
     writer: DirectoryWriter, pages: Sequence[Page], written: dict[int, _Written], output: Output
 ) -> dict[int, int]:
     """Write and link them, and return the offset of each page in the main chain."""
-    children, chain = defaultdict(list), []
+    children: dict[int | None, list[int]] = defaultdict(list)
+    chain: list[int] = []
     for index in sorted(written):
         parent = pages[index].parent
         (children[parent] if parent in written else chain).append(index)
