@@ -34,7 +34,7 @@ BRIGHTNESS_BAND, COLOUR_BAND, COARSE_BAND = (2.0, 6.5), (0.6, 5.0), (0.6, 4.0)
 GAUSSIAN_BAND = (1.2, 6.5)
 STEEP = 2.5**2  # Power that falls by more than this from a ring to the next is wide grain.
 PICTURE_FALL = 3.0  # A photograph's power falls about as this power of the frequency.
-LEAST_NOISE = 0.5  # Of a ring's power in the flattest blocks.
+LEAST_NOISE = 0.3  # Of a ring's power in the flattest blocks.
 MOST_RISE = 1.5**2  # From the lowest ring measured to frequency zero.
 
 ALIKE_SHARE, FEWEST_ALIKE, PLENTY_ALIKE = 0.1, 20, 55  # Of a tone's blocks, how many must be flat.
@@ -47,6 +47,10 @@ MOST_OVER_COLOUR = 1.6  # How far brightness noise may exceed colour noise witho
 WIDESPREAD = 0.4  # Noise is everywhere: unless it is sure for this share of the picture's tones...
 MOST_OVER_QUIETEST = 2.5  # ...no tone is given more than this many times the quietest one's.
 QUIET = 0.25  # An area this much quieter than the picture's typical detail is flat.
+# Powers of the noise's share in the flattest blocks. A half would just take the picture out; the
+# more there is of it the less sure the rest, and too high a level costs more than too low a one.
+BRIGHTNESS_CAUTION, COLOUR_CAUTION = 0.7, 0.35
+MOST_COLOUR = 1.7  # Times the brightness noise, peak for peak: both come from the same sensor.
 MOST_OVER_TYPICAL = 1.5  # Bounds the colour noise of a tone, against coloured texture.
 TOO_WIDE = 2.2**2  # Power that falls faster cannot be told from clouds or a scene out of focus.
 WIDEST_RANGE = 20.0  # From the quietest tone to the noisiest; keeps the change of scale sound.
@@ -97,11 +101,19 @@ def measure_grains(coefficients: Floats, brightness: Doubles, *, trusting: bool)
     deviations = first.deviations if trusting else _believed(first, colour, coefficients[0], tones)
     if deviations is None:
         return []
-    grains = [_grain(first, deviations, levels, BRIGHTNESS_RING)]
+    spectrum, noise_share = _spectrum(first.power, BRIGHTNESS_RING)
+    deviations = np.minimum(deviations, first.deviations * noise_share**BRIGHTNESS_CAUTION)
+    grains = [_grain(spectrum, deviations, first.counts, levels)]
+    ceiling = MOST_COLOUR * np.max(grains[0].spectrum)
     for flats in others:
         typical = np.median(np.repeat(flats.deviations, np.ceil(flats.counts + 1).astype(int)))
-        deviations = np.minimum(flats.deviations, MOST_OVER_TYPICAL * typical)
-        grains.append(_grain(flats, deviations, levels, COLOUR_RING))
+        deviations = (
+            np.minimum(flats.deviations, MOST_OVER_TYPICAL * typical) * noise_share**COLOUR_CAUTION
+        )
+        spectrum = np.minimum(
+            _spectrum(flats.power, COLOUR_RING)[0], ceiling / np.median(deviations)
+        )
+        grains.append(_grain(spectrum, deviations, flats.counts, levels))
     return grains
 
 
@@ -180,16 +192,20 @@ def _believed(
     return np.minimum(measured, bound)
 
 
-def _grain(flats: Flats, deviations: Doubles, levels: Doubles, ring: int) -> Grain:
-    power = _smooth_spectrum(flats.power, ring)
-    noise_share = (power @ _RING_MEANS)[ring]
-    deviations = np.minimum(deviations, flats.deviations * np.sqrt(noise_share))
+def _spectrum(power: Doubles, ring: int) -> tuple[Doubles, float]:
+    """The noise's deviations relative to that in `ring`, and its share of the power there."""
+    smooth = _smooth_spectrum(power, ring)
+    share = float((smooth @ _RING_MEANS)[ring])
+    return np.sqrt(smooth / share).reshape(SIDE, SIDE), min(share, 1)
+
+
+def _grain(spectrum: Doubles, deviations: Doubles, counts: Doubles, levels: Doubles) -> Grain:
     deviations = np.maximum(deviations, deviations.max() / WIDEST_RANGE)
     typical = float(np.median(deviations))
-    errors = np.hypot(BLOCK_ERROR / np.sqrt(flats.counts + FEWEST_ALIKE), TEXTURE_ERROR)
+    errors = np.hypot(BLOCK_ERROR / np.sqrt(counts + FEWEST_ALIKE), TEXTURE_ERROR)
     points, even = Points(levels, (deviations / typical) ** 2, errors), Curve.even(1)
     tone = free_curve(points) if points.share_off(even, EVEN_TONES) > ODD_TONES else even
-    table = typical * np.sqrt(power / noise_share).reshape(SIDE, SIDE)
+    table = typical * spectrum
     return Grain(tuple(map(tuple, table.tolist())), tone)
 
 

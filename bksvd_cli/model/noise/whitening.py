@@ -26,9 +26,9 @@ class Treatment(NamedTuple):
 
 AS_MEASURED = Treatment(1.0, 0.23, 0.3)
 # A camera's own processing quietens flat areas, so that edges have more noise, and finer noise.
-CAMERA_BRIGHTNESS = Treatment(1.12, 0.4, 0.15)
+CAMERA_BRIGHTNESS = Treatment(1.15, 0.43, 0.1)
 # Colour grain has heavy tails, and fine detail in colour is seldom the picture's.
-COLOUR = Treatment(1.25, 0.4, LEAST_REMOVED)
+COLOUR = Treatment(1.35, 0.4, LEAST_REMOVED)
 
 
 def whitening_gains(bundle: Bundle, plane: int) -> tuple[Doubles, Doubles]:
