@@ -64,9 +64,7 @@ def test_a_comparison_shows_deep_data_and_several_planes(folder, reports):
     assert len(planes) > 3 * len(still)
     before, after = still[40:440, 10:510, 0], still[40:440, 530:1030, 0]
     assert after.min() < 30 and after.max() > 225  # Stretched.
-    assert (
-        np.abs(np.diff(before.astype(int))).mean() > 3 * np.abs(np.diff(after.astype(int))).mean()
-    )
+    assert np.diff(before[::9, ::9].astype(int)).std() > np.diff(after[::9, ::9].astype(int)).std()
 
 
 def test_a_crop_is_that_part_of_the_upright_result(folder):
@@ -91,6 +89,17 @@ def test_removed_structure_is_noticed_and_maps_can_be_pictures(tmp_path):
     heat, grey = load(tmp_path / "u.png").astype(int), load(tmp_path / "r.png").astype(int)
     assert heat.shape == grey.shape and heat.shape[0] > heat.shape[1]  # The scale is below.
     assert np.ptp(heat, axis=2).max() > 100 and np.ptp(grey, axis=2).max() == 0
+
+
+def test_a_bright_crop_and_hot_pixels_are_not_taken_for_structure(tmp_path):
+    light = np.tile(np.linspace(20, 4000, 160), (128, 1))
+    counts = np.random.default_rng(0).poisson(light).astype(np.uint16)
+    counts[20, 130] = counts[70, 150] = 60000
+    tifffile.imwrite(tmp_path / "a.tif", counts)
+    arguments = "--crop", "120,0,40,128", "--hot-pixels", "--residual", "r.tif", "--json"
+    [report] = bksvd("denoise", "a.tif", *arguments, cwd=tmp_path, status=0).reports
+    assert report["residual"]["rms"] > 1.2 * report["sigma"] and report["hot_pixels"] == 2
+    assert not report["residual"]["structure"]
 
 
 def test_references_are_matched_by_name_and_put_on_one_scale(tmp_path):

@@ -21,14 +21,14 @@ class Restorer:
     Attributes:
         few_counts: rounding to integers would undo the work.
         restore: takes a frame, and the keywords `region`, `with_deviation` and `progress`.
-        mask: the pixels that the user asked to have filled.
+        seen: the series, with the pixels to be filled marked as having no data.
     """
 
     sigma: float
     few_counts: bool
     warnings: Sequence[str]
     restore: Callable[..., Restored]
-    mask: Flags | None = None
+    seen: Series
 
 
 Fit = Callable[[Progress], Restorer]
@@ -61,15 +61,16 @@ def _denoiser_fits(
             raise FileError(picture.name, cause, "Estimate the model from a file of the same kind")
 
     def fit(index: int, progress: Progress) -> Restorer:
+        series = picture.series[index]
         denoiser = denoise.fit(
-            picture.series[index],
+            series,
             settings,
             dictionary=dictionary,
             noise_model=models[index] if models else None,
             progress=progress,
         )
         few_counts = denoiser.noise.few_counts and settings.strength > 0
-        return Restorer(denoiser.sigma, few_counts, denoiser.warnings, denoiser.restore)
+        return Restorer(denoiser.sigma, few_counts, denoiser.warnings, denoiser.restore, series)
 
     return [partial(fit, index) for index in range(len(picture.series))]
 
@@ -82,8 +83,9 @@ def _fit_inpainter(
     progress: Progress,
 ) -> Restorer:
     from bksvd_cli.restore import inpaint
+    from bksvd_cli.restore.damage import with_damage
 
     inpainter = inpaint.fit(series, masks, settings, dictionary=dictionary, progress=progress)
-    mask = masks[0] if masks else None
-    restore = partial(inpainter.restore, mask=mask)
-    return Restorer(inpainter.sigma, inpainter.few_counts, inpainter.warnings, restore, mask)
+    restore = partial(inpainter.restore, mask=masks[0] if masks else None)
+    seen = with_damage(series, masks, settings.grow)
+    return Restorer(inpainter.sigma, inpainter.few_counts, inpainter.warnings, restore, seen)

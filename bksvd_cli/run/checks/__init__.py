@@ -6,6 +6,7 @@ from bksvd_cli.files.pictures import Picture, open_picture
 from bksvd_cli.run.checks.steps import Check, Step
 from bksvd_cli.run.jobs import RestoreJob
 from bksvd_cli.run.tasks import Role, Task
+from bksvd_cli.settings import DenoiseSettings
 
 __all__ = ["Check", "Step", "checks_for"]
 
@@ -25,6 +26,6 @@ def checks_for(job: RestoreJob, task: Task, picture: Picture, resources: ExitSta
     if Role.RESIDUAL in task.writes and job.denoises:
         from bksvd_cli.run.checks.residual import ResidualCheck
 
-        told = job.settings.sigma is not None or Role.NOISE_MODEL in task.reads
-        checks.append(ResidualCheck(job.settings.seed, measure_anew=told))
+        hot_pixels = isinstance(job.settings, DenoiseSettings) and job.settings.hot_pixels
+        checks.append(ResidualCheck(hot_pixels=hot_pixels))
     return checks

@@ -1,37 +1,54 @@
 """The report on --residual: is what was removed only noise?"""
 
+import math
+
 import numpy as np
 
 from bksvd_cli.files.plans import Plan
+from bksvd_cli.frames import Samples
 from bksvd_cli.model.residual import ResidualMoments
 from bksvd_cli.reports import Findings
-from bksvd_cli.restore.estimate_noise import measure
+from bksvd_cli.restore.estimate_noise import NoiseModel, measure
 from bksvd_cli.run.checks.steps import Step
 from bksvd_cli.run.delivery import Delivery
 
 # From here on a tenth of the residual's energy is picture. Default runs stay below 0.97, on white
 # noise and on that of cameras and microscopes alike; --strength 2 gives 1.08 and more.
 STRUCTURE_RATIO = 1.05
+SAMPLED_PIXELS = 20_000  # Enough for the mean of the noise's variance over a frame.
+
+
+def _noise_level(model: NoiseModel, pixels: Samples) -> float:
+    """At these pixels' brightness, which in a crop or a fading stack is not the series' own."""
+    step = max(math.isqrt(pixels[..., 0].size // SAMPLED_PIXELS), 1)
+    values = pixels[::step, ::step].reshape(-1, pixels.shape[2]).astype(np.float64)
+    values = values[np.isfinite(values).all(axis=1)].T
+    starts = np.cumsum([len(bundle.channels) for bundle in model.bundles])[:-1]
+    parts = zip(model.bundles, np.split(values, starts), strict=True)
+    variances = np.concatenate([bundle.variances(part) for bundle, part in parts])
+    return math.sqrt(variances.mean()) if variances.size else model.sigma
 
 
 class ResidualCheck:
-    """With `measure_anew`, the level that the user gave is not trusted: it may be the fault."""
+    """It measures the noise itself, since the level that the user gave may be the fault."""
 
-    def __init__(self, seed: int, *, measure_anew: bool) -> None:
-        self._seed, self._measure_anew = seed, measure_anew
-        self._sigmas: dict[int, float] = {}
+    def __init__(self, *, hot_pixels: bool) -> None:
+        self._hot_pixels = hot_pixels
+        self._models: dict[int, NoiseModel] = {}
         self._moments = ResidualMoments()
 
     def add(self, step: Step) -> None:
-        residual = step.residual()
-        if step.series not in self._sigmas:
-            series = step.plan.picture.series[step.series]
-            found = measure(series, seed=self._seed) if self._measure_anew else step.restorer
-            self._sigmas[step.series] = found.sigma
-        if (mask := step.restorer.mask) is not None:
-            region = step.plan.region(step.series)
-            residual[mask[region.slices] if region else mask] = np.nan
-        self._moments.add(residual, self._sigmas[step.series])
+        residual, seen, region = step.residual(), step.restorer.seen, step.plan.region(step.series)
+        frame = seen.frames[step.frame]
+        if (unseen := (frame.crop(region) if region else frame).unseen()) is not None:
+            residual[unseen] = np.nan
+        if self._hot_pixels and step.after.filled:  # They were asked for, and are no noise either.
+            sizes = np.nan_to_num(abs(residual)).max(axis=2)
+            least = np.partition(sizes, -step.after.filled, axis=None)[-step.after.filled]
+            residual[sizes >= least] = np.nan
+        if step.series not in self._models:
+            self._models[step.series] = measure(seen)
+        self._moments.add(residual, _noise_level(self._models[step.series], step.after.pixels))
 
     def conclude(self, plan: Plan, stamp: str, delivery: Delivery, findings: Findings) -> None:
         moments = self._moments
