@@ -22,6 +22,8 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("checks")
     save(folder / "in/photo.png", np.dstack([noisy(seed) for seed in range(3)]), exif=ROTATED_EXIF)
     tifffile.imwrite(folder / "in/stack.tif", stack(), imagej=True, metadata={"axes": "TCYX"})
+    save(folder / "in/twin.jpg", noisy(), quality=100)
+    save(folder / "in/twin.png", noisy())
     fits.writeto(folder / "in/sky.fits", noisy().astype(np.float32))
     bksvd("denoise", "in", "-o", "plain", cwd=folder, status=0)
     return folder
@@ -35,7 +37,9 @@ def reports(folder):
 
 def test_checks_change_no_byte_of_the_result(folder, reports):
     assert tree(folder / "out") == tree(folder / "plain")
-    assert sorted(tree(folder / "std")) == ["photo.tif", "sky.fits", "stack.tif"]
+    assert sorted(tree(folder / "std")) == [
+        *("photo.tif", "sky.fits", "stack.tif", "twin.jpg.tif", "twin.png.tif")
+    ]
     assert reports[0]["compare_file"] == "side/photo.compare.png"
 
 
@@ -92,7 +96,7 @@ def test_removed_structure_is_noticed_and_maps_can_be_pictures(tmp_path):
 
 
 def test_a_bright_crop_and_hot_pixels_are_not_taken_for_structure(tmp_path):
-    light = np.tile(np.linspace(20, 4000, 160), (128, 1))
+    light = np.tile(np.linspace(20, 1000, 160), (128, 1))
     counts = np.random.default_rng(0).poisson(light).astype(np.uint16)
     counts[20, 130] = counts[70, 150] = 60000
     tifffile.imwrite(tmp_path / "a.tif", counts)

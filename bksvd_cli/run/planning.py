@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -72,12 +73,16 @@ def plan(
     companions = {role: Companions(role, path) for role, path in given.items()}
     tagged = _roles_sharing_a_folder(folders)
     root = folders.get(Role.OUTPUT)
+    stems = Counter(map(_stem, sources))
     tasks = []
     for source in sources:
-        targets = {
-            role: _target(role, to, folders[role], source, tagged=role in tagged)
-            for role, to in writes.items()
-        }
+        # Beside a.jpg and a.png, which keep their names, the maps are a.jpg.tif and a.png.tif.
+        stem = _stem(source)
+        side = stem if stems[stem] == 1 else source.name
+        targets = {}
+        for role, to in writes.items():
+            place = stem if role is Role.OUTPUT else side
+            targets[role] = _target(role, to, folders[role], source, place, tagged=role in tagged)
         kept = root / records.FOLDER if root else _records_beside(targets.get(Role.OUTPUT))
         tasks.append(_with_reads(Task(source, writes=targets, records=kept), companions))
     tasks = _without_own_outputs(tasks)
@@ -132,22 +137,26 @@ def _roles_sharing_a_folder(folders: Mapping[Role, Path | None]) -> set[Role]:
     return shared - {Role.OUTPUT}
 
 
+def _stem(source: Source) -> Path:
+    return source.name.parent / split_name(source.name.name)[0]
+
+
 def _target(
-    role: Role, destination: Destination, folder: Path | None, source: Source, *, tagged: bool
+    role: Role, to: Destination, folder: Path | None, source: Source, stem: Path, *, tagged: bool
 ) -> Target:
-    value = destination.value
+    value = to.value
     if is_standard_output(value) or (value is None and (not source.path or is_device(source.path))):
-        return Target.of(None, destination.naming(source)[1])
+        return Target.of(None, to.naming(source)[1])
     if value is not None and folder is None:
-        return Target.of(Path(value), destination.format_for(value, source))
+        return Target.of(Path(value), to.format_for(value, source))
     if source.path is None:
         raise UsageError(
             f"Standard input has no name for the folder {folder}. "
             f"Give --{role} a file name with an extension."
         )
-    suffix, format = destination.naming(source)
-    tag = f".{destination.tag}" if tagged or folder is None else ""
-    name = split_name(source.name.name)[0] + tag + suffix
+    suffix, format = to.naming(source)
+    tag = f".{to.tag}" if tagged or folder is None else ""
+    name = stem.name + tag + suffix
     if folder is None:
         return Target.of(source.path.with_name(name), format)
     return Target.of(folder / source.name.with_name(name), format, mirrored=True)

@@ -51,7 +51,8 @@ def restore_file(job: RestoreJob, task: Task, lease: Lease, progress: Progress) 
         ]
         sigma = pooled_sigma(picture, [restorer.sigma for restorer in restorers])
         findings = Findings(sigma, notes=[f"noise {sigma:.4g}"] if job.denoises else [])
-        if any(restorer.few_counts for restorer in restorers):
+        # Counts do not survive lossy compression, so there they are a misreading.
+        if not picture.lossy and any(restorer.few_counts for restorer in restorers):
             plan = _keeping_fractions(job, task, plan, findings)
         frames = _Frames(plan, restorers, checks, part_of(progress, learning, 1), computing)
         frames.with_deviation = Role.UNCERTAINTY in task.writes
