@@ -48,7 +48,8 @@ def _busiest(interest: Floats, side: int, height: int, width: int) -> Box:
     window = np.clip(np.rint(np.array([rows, columns]) * scale).astype(int), 1, interest.shape)
     sums = interest
     for axis, length in enumerate(window):
-        sums = np.lib.stride_tricks.sliding_window_view(sums, length, axis=axis).sum(axis=-1)
+        centred = np.hanning(length + 2)[1:-1].astype(np.float32)
+        sums = np.lib.stride_tricks.sliding_window_view(sums, length, axis=axis) @ centred
     row, column = np.unravel_index(sums.argmax(), sums.shape)
     top, left = min(int(row / scale), height - rows), min(int(column / scale), width - columns)
     return Box(top, left, top + rows, left + columns)
