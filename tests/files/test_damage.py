@@ -1,5 +1,6 @@
 """A damaged file gives a result or one clear line."""
 
+import re
 import struct
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.formats import TIFF
 from bksvd_cli.files.pictures import open_picture
+from tests.commands import environment
 from tests.files.making import noise, one_of_each, pillow, rewrite, series_of, tiff
 
 FILES = one_of_each()
@@ -88,7 +90,7 @@ def test_tiny_files_that_declare_huge_sizes_are_refused_within_a_gigabyte(tmp_pa
         (tmp_path / str(number)).write_bytes(data)
     capped = 'ulimit -v 1000000; exec "$0" -m bksvd_cli estimate-noise -j 1 "$@"'
     command = ["sh", "-c", capped, sys.executable, *tmp_path.iterdir()]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, env=environment())
     assert (done.returncode, done.stdout) == (1, "")
     assert "memory" not in done.stderr and "Traceback" not in done.stderr
-    assert done.stderr.count("--max-pixels") == len(files) // 2
+    assert len(re.findall("declares|truncated", done.stderr)) == len(files)

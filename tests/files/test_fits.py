@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bksvd_cli.files.formats import FITS, FITS_GZ, PNG, TIFF
 from bksvd_cli.frames import Box
+from tests.commands import environment
 from tests.files.making import (
     fits_bytes,
     fits_units,
@@ -117,6 +118,27 @@ def test_without_astropy_the_message_has_the_install_command(tmp_path):
     (tmp_path / "a.fits").write_bytes(exposure())
     hidden = "import sys; sys.modules['astropy'] = None; import bksvd_cli.cli.main as m; m.main()"
     command = [sys.executable, "-c", hidden, "denoise", tmp_path / "a.fits"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, env=environment())
     assert done.returncode == 1
     assert 'pip install ".[fits]"' in done.stderr
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_header_that_bends_the_standard_is_still_restored():
+    data = fits_bytes(image(noise(6, 7), OBJECT="M 31 a b", FOCUS=1.5))
+    data = data.replace(b"M 31 a b", b"M\t31 \xb0 b").replace(b"1.5", b"1,5").rstrip(b"\0")
+    assert fits_units(rewrite(data))[0].header["OBJECT"] == "M 31   b"
+
+
+def test_quantised_tiles_keep_their_values_and_gaps():
+    pixels = noise(20, 30, dtype="f4")
+    pixels[3, 4] = np.nan
+    data = fits_bytes(image(None), fits.CompImageHDU(pixels, compression_type="RICE_1"))
+    assert_array_equal(fits_units(rewrite(data))[1].data, fits_units(data)[1].data, strict=True)
+
+
+def test_compressed_scaled_integers_keep_their_scale_and_blanks():
+    unit = fits.CompImageHDU(np.array([[-5, 10, 20]], "i2"))
+    unit.header.update(BSCALE=0.5, BZERO=100.0, BLANK=-5)
+    back = fits_units(rewrite(fits_bytes(image(None), unit), lambda pixels: pixels + 1))
+    assert_array_equal(back[1].data, [[np.nan, 106, 111]])

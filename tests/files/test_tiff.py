@@ -2,6 +2,7 @@
 
 import io
 import re
+import struct
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.formats import PNG, TIFF
+from bksvd_cli.files.metadata.directories import DirectoryWriter, Kind, Tag
 from bksvd_cli.frames import Box
 from tests.files.making import (
     THUMBNAIL,
@@ -203,3 +205,31 @@ def test_a_crop_and_its_map_lie_where_they_lay_on_the_ground():
 def test_camera_raw_is_refused_with_advice(data):
     with pytest.raises(FileError, match=r"camera raw.*Develop it"):
         rewrite(data)
+
+
+def micromanager_stack(pixels):
+    """Two channels at two times, laid out as the program does."""
+    summary = b'{"MicroManagerVersion": "2", "Frames": 2, "Channels": 2}'
+    stream = io.BytesIO()
+    writer = DirectoryWriter(stream)
+    writer.append(struct.pack("<8I", 54773648, 0, 0, 0, 0, 0, 2355492, len(summary)) + summary)
+    offsets = []
+    for plane in pixels.reshape(4, 6, 8):
+        offsets.append(writer.append(bytes(162)))
+        start = writer.append(plane.tobytes())
+        values = {256: 8, 257: 6, 258: 8, 259: 1, 262: 1, 273: start, 277: 1, 278: 6, 279: 48}
+        tags = [Tag.of(code, Kind.LONG, value) for code, value in (values | {296: 3}).items()]
+        tags += [Tag.of(code, Kind.RATIONAL, (5, 1)) for code in (282, 283)]
+        writer.write([*tags, Tag.ascii(51123, b'{"Exposure": 5}')], offsets[-1])
+    writer.chain(offsets)
+    rows = np.array([(i % 2, 0, i // 2, 0, at) for i, at in enumerate(offsets)], "<u4")
+    index = writer.append(struct.pack("<II", 3453623, 4) + rows.tobytes())
+    writer.patch(12, struct.pack("<I", index))
+    return stream.getvalue()
+
+
+def test_a_micromanager_index_points_to_the_restored_pages():
+    pixels = noise(2, 2, 6, 8, high=200)
+    series = tiff_file(rewrite(micromanager_stack(pixels), lambda p: p + 1.0)).series[0]
+    assert (series.kind, series.axes) == ("mmstack", "TCYX")
+    assert_array_equal(series.asarray(), pixels + 1)

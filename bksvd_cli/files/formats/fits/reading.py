@@ -4,6 +4,7 @@ import gzip
 import io
 import math
 import os
+import re
 import tempfile
 import warnings
 from collections.abc import Hashable, Iterator
@@ -28,6 +29,7 @@ COPY_BYTES = 2**22
 WIDEST_PIXEL_BYTES = 32  # A float64 with its error, weight and flags.
 EXTENSION = b"XTENSION"
 BLOCK_BYTES = 2880
+UNPRINTABLE = re.compile(rb"[^ -~]")
 
 # Most observatories' headers bend the standard somewhere, and truncation is checked here.
 warnings.filterwarnings("ignore", category=AstropyWarning)
@@ -112,6 +114,11 @@ def _units(stream: BinaryIO, budget: PixelBudget) -> Iterator[Unit]:
             raise damaged("a header declares a negative size")
         stop = place["datLoc"] + place["datSpan"]
         unit = Unit(hdu, hdu.header, place["hdrLoc"], place["datLoc"], stop, shape)
+        if not unit.compressed:  # astropy reads control characters but refuses to write them.
+            stream.seek(unit.start)
+            cards = UNPRINTABLE.sub(b" ", stream.read(unit.data_start - unit.start))
+            unit = replace(unit, header=fits.Header.fromstring(cards))
+        unit.header.tostring()  # A header that cannot be written fails now, before the work.
         needed = place["datSpan"] - BLOCK_BYTES + 1 if unit.compressed else hdu.size
         if unit.data_start + needed > size:  # Padding alone is often missing.
             raise EOFError

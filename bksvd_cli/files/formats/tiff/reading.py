@@ -72,7 +72,7 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         page = replace(page, parent=positions.get(parent))
         count = 1 + axes.planes_behind.get(offset, 0)
         if page.role is Role.PLANE and not page.reduced:
-            bounded = source.keyframe.compression in BOUNDED_COMPRESSIONS and not page.storage.tile
+            bounded = source.compression in BOUNDED_COMPRESSIONS and not page.storage.tile
             budget.spend(page.layout, count, stored_bytes=reader.size if bounded else None)
         else:
             budget.alone().spend(page.layout)
