@@ -17,7 +17,8 @@ from bksvd_cli.restore.arrays import Layout
 CELL_HALVINGS = 3
 CELL = 1 << CELL_HALVINGS  # Tiles are made of cells this many pixels a side.
 LEAST_MARGIN = 3  # In cells: a search window's reach, and a patch.
-MARGIN_PER_DEPTH = 3  # A hole sees this many times its depth around it.
+MARGIN_PER_DEPTH = 3  # A hole sees this many times its depth around it,
+MOST_BEYOND_DEPTH = 16  # but no more than its depth and this many cells.
 TILE_CELLS = 64  # The longest side of a tile, unless it has a wide margin:
 TILE_PER_MARGIN = 4  # then this many margins.
 UNSPLIT_CELLS = 24  # Splitting a shorter tile seldom pays, and trying takes time.
@@ -89,7 +90,8 @@ class Damage:
         wanted = _cells(_in_any_channel(self.wanted))
         seen = [_cells(~channel) for channel in np.moveaxis(self.unseen, -1, 0)]
         deepest = np.max([depths(cells, max(cells.shape), wanted) for cells in seen], axis=0)
-        return _tiles_for(wanted * (LEAST_MARGIN + MARGIN_PER_DEPTH * deepest), self.wanted.shape)
+        reach = np.minimum(MARGIN_PER_DEPTH * deepest, deepest + MOST_BEYOND_DEPTH)
+        return _tiles_for(wanted * (LEAST_MARGIN + reach), self.wanted.shape)
 
 
 class _DamagedFrames(Sequence[Frame]):

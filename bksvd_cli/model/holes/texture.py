@@ -16,8 +16,9 @@ from bksvd_cli.model.pyramid import block_sums, box_means, depths, double, smoot
 
 BLOCK = 12  # The side of what is borrowed. Blocks overlap by half.
 WIDE = 5  # Damage of this depth, so 9 pixels across, is a hole at its scale.
-COARSER = 0.65  # Each coarser scale gets this share: its errors cost more, and show more.
-STRENGTH = 0.8  # Of the donors' detail: looks much like all of it, and adds half the error.
+# The share of the donors' detail that is used, by that count of scales. Detail nearly as coarse as the
+# hole adds most to the error, and is missed least.
+STRENGTHS = (0.0, 0.5, 0.8, 1.0)
 ROUGHNESS_HEADROOM = 1.4  # Texture is at most this times what surrounds it; more is an edge.
 ENERGY_WIDTH = 7  # Over which detail is measured.
 POOL = 8000  # Donors at most. Each batch of blocks looks among a few of them,
@@ -41,17 +42,27 @@ def texture_for(
     Args:
         grain: the deviation of the noise that even thin damage is to get.
     """
-    holes = depths(seen, WIDE) == WIDE
     if grain and np.mean(box_means(~seen, ENERGY_WIDTH) == 0) < LEAST_INTACT:
         grain = 0
+    texture = _texture(planes, seen, grain, random)
+    return None if texture is None else texture[0]
+
+
+def _texture(
+    planes: Floats, seen: Flags, grain: float, random: np.random.Generator
+) -> tuple[Floats, Floats] | None:
+    """The texture, and for each pixel, at how many scales from this one up it lies in a hole."""
+    holes = depths(seen, WIDE) == WIDE
     if not holes.any() and not grain:
         return None
-    added = np.zeros_like(planes)
+    for _ in range(WIDE):
+        widen(holes)
+    added, scales = np.zeros_like(planes), holes.astype(np.float32)
     if holes.any():
-        coarse = texture_for(block_sums(planes / np.float32(4)), block_sums(seen), 0, random)
-        added = added if coarse is None else COARSER * double(coarse, seen.shape) * ~seen
-        for _ in range(WIDE):
-            widen(holes)
+        coarse = _texture(block_sums(planes / np.float32(4)), block_sums(seen), 0, random)
+        if coarse is not None:
+            added = double(coarse[0], seen.shape) * ~seen
+            scales += double(coarse[1], seen.shape)
     smooth = np.array([box_means(box_means(plane, 3), 3) for plane in planes])
     detail, lost = planes - smooth, ~seen
     energy = box_means(np.square(detail).mean(axis=0) * seen, 3) + LEAST_ENERGY
@@ -68,9 +79,10 @@ def texture_for(
     # A lone pixel does not show as smooth, so it keeps the best estimate.
     company = np.clip((9 * box_means(lost, 3) - 1) / 2, 0, 1)
     noise = np.minimum(offered, (GRAIN_HEADROOM * grain) ** 2) * company
-    texture = np.minimum(STRENGTH**2 * offered, np.square(ROUGHNESS_HEADROOM * roughness))
-    aim = np.maximum(noise, texture * holes)
-    return added + borrowed * (np.sqrt(np.maximum(aim - present, 0) / offered) * lost)
+    strength = np.interp(scales, range(len(STRENGTHS)), STRENGTHS).astype(np.float32)
+    texture = np.minimum(offered, np.square(ROUGHNESS_HEADROOM * roughness))
+    aim = np.maximum(noise, np.square(strength) * texture)
+    return added + borrowed * (np.sqrt(np.maximum(aim - present, 0) / offered) * lost), scales
 
 
 def _borrowed(
