@@ -101,11 +101,11 @@ def cell(method, pictures, mask_of, *, whole, sigma=0):
     return "{:.2f} ({:.2f} s)".format(*np.mean(scores, axis=0))
 
 
-def quality(pictures):
+def quality(pictures, masks):
     peers = {"biharmonic": biharmonic, "Telea": telea, "FSR fast": fsr_fast}
     methods = peers | {level: partial(inpaint, quality=level) for level in Quality}
     print_header("dB (time)", *methods)
-    for name, mask_of in MASKS.items():
+    for name, mask_of in masks.items():
         whole = "missing" in name
         print_row(name, *(cell(m, pictures, mask_of, whole=whole) for m in methods.values()))
 
@@ -119,9 +119,9 @@ def noisy(pictures):
     print_row(f"50% missing, sigma {SIGMA}", *cells)
 
 
-def deviation(pictures):
+def deviation(pictures, masks):
     print_header("Mask", "Quality", "Within 1.645", "Real / predicted, by tenth", "Extra time")
-    for name, mask_of in MASKS.items():
+    for name, mask_of in masks.items():
         for level in Quality if name == "50% missing" else [Quality.BALANCED]:
             errors, deviations, plain, mapped = [], [], 0, 0
             for seed, clean in enumerate(pictures):
@@ -164,16 +164,22 @@ def large(pictures):
             print_row(name, *(f"{value:.1f}" for value in (seconds, empty, copy)))
 
 
-TABLES = {table.__name__: table for table in (quality, noisy, deviation, large)}
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--tables", nargs="+", default=["quality", "noisy", "deviation", "large"])
+    parser.add_argument("--masks", nargs="+", choices=MASKS, default=list(MASKS), metavar="NAME")
     arguments = parser.parse_args()
     pictures = pictures_in(arguments.folder)
     inpaint(
         pictures[0][:64, :64], scattered(0.5, (64, 64), 0), denoise=True, sigma=SIGMA
     )  # Compiles.
+    masks = {name: MASKS[name] for name in arguments.masks}
+    tables = {
+        "quality": partial(quality, masks=masks),
+        "noisy": noisy,
+        "deviation": partial(deviation, masks=masks),
+        "large": large,
+    }
     for table in arguments.tables:
-        TABLES[table](pictures)
+        tables[table](pictures)

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import tifffile
-from bksvd_cli.files.pictures import open_picture
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import binary_dilation, gaussian_filter
@@ -9,6 +8,7 @@ from skimage import data
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.masks import read_mask
+from bksvd_cli.files.pictures import open_picture
 from tests.inpaint.scenes import hole, scattered, scratches
 
 SHAPE = (90, 120)

@@ -161,7 +161,7 @@ def refine(
         scene.guide.ravel()[where] = updated.mean(axis=0)
 
         moved = np.zeros((height, width), bool)
-        moved.ravel()[where] = np.abs(change).max(axis=0) > settings.settled
+        moved.ravel()[where] = np.square(change).mean(axis=0) > settings.settled**2
         widen(moved)
         moving = np.flatnonzero(moved.ravel()[pixels])
         if not len(moving):
