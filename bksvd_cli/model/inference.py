@@ -66,6 +66,7 @@ class PaperCoder(AnyCoder):
         self.inference, self.max_atoms = inference, max_atoms or len(atoms)
         stops_early = inference.method in (Method.GREEDY, Method.KSVD)
         super().__init__(atoms, max_atoms if stops_early else None)
+        self._unused = variational.UNUSED_GAMMA if inference.method is Method.VARIATIONAL else 0
         self._weight = 2.0 * max(len(atoms) - 1, 1)
 
     def code(
@@ -99,7 +100,7 @@ class PaperCoder(AnyCoder):
             x = posterior.means
             moments.second[:] += x.T @ x + posterior.covariance
             moments.cross[:] += x.T @ (fits + residuals)  # An unseen pixel takes its own estimate.
-            moments.uses[:] += np.count_nonzero(x, axis=0)
+            moments.uses[:] += np.count_nonzero(posterior.gammas > self._unused, axis=0)
             freedom = posterior.freedoms.sum() + np.count_nonzero(
                 gaps & (centred.counts > 0)
             )  # Their means.

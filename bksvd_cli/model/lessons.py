@@ -24,7 +24,7 @@ MEMORY_WITH_GAPS, OVERSHOOT_WITH_GAPS = 0.5, 1.8
 NOISE_ROUNDS, NOISE_PATCHES = 6, 8192  # Eq. 53 alone is then within 1% of where it settles.
 
 TRAINING_ROUNDS = 100
-TRAINING_TOLERANCE = 3e-4  # Further rounds lower the held-out error by less than half a percent.
+TRAINING_TOLERANCE = 1e-3  # Further rounds lower the held-out error by less than a percent.
 TRAINING_GROWTH = 1.1
 TRAINING_THRESHOLDS = Thresholds(first=12, last=12, flat=1.2)
 TRAINING = Lessons(TRAINING_ROUNDS, 0, TRAINING_THRESHOLDS, memory=0.7, overshoot=1.5, batch=6400)

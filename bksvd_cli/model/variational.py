@@ -13,6 +13,7 @@ from bksvd_cli.frames import Doubles, Floats
 BATCH = 8  # Patches worked on at once; their matrices stay in cache.
 SWEEPS = 6  # From the pursuit's gammas, 16 change a picture by less than 0.05 dB.
 FIRST_GAMMA = 0.1  # Added to every atom's greedy gamma, since eq. 29 never leaves 0.
+UNUSED_GAMMA = 0.5  # Nor does it reach 0: an atom below this is counted as not in use.
 NEWTON_STEPS = 3  # For eq. 34, from a start that is within a few percent.
 LEAST_GAP = 1e-6  # At lambda = 1, eq. 34 has its maximum at infinite nu.
 

@@ -37,7 +37,7 @@ from tests.paper.planted import as_examples, as_rows, random_atoms, sparse_codes
 SIGMAS = (5, 10, 15, 20, 25, 50)
 MISSING = (25, 50, 75)
 BUSIEST = 4096  # Patches taken from each training picture (Sec. VI-B).
-CLEAN_LEVEL = 8  # Of 255: the error allowed for in those. Eq. 53 would fall to 0 on clean data.
+CLEAN_LEVEL = 4  # Of 255: the least noise that they are coded at, as in `train`.
 BUNDLED = (
     "astronaut",
     "brick",
@@ -131,7 +131,7 @@ def clean_dictionary(data, method):
     every = map(patches_of, data.training)
     busiest = np.concatenate([rows[np.argsort(-rows.var(axis=1))[:BUSIEST]] for rows in every])
     examples = as_examples(busiest / CLEAN_LEVEL)
-    settings = TrainSettings(method=Method(method), sigma=CLEAN_LEVEL, iterations=ROUNDS)
+    settings = TrainSettings(method=Method(method), iterations=ROUNDS)
     with threads(None):
         return learn_from(examples, overcomplete_dct(256, 8), settings).atoms
 
@@ -258,7 +258,7 @@ def print_inpainting(data, table, from_clean):
 def table_6(data):
     """Table VI: inpainting at full size with a dictionary of clean pictures, as PSNR / SSIM.
 
-    Assumed: the dictionary is learned at sigma 8, the pixels that were seen are kept, and the
+    Assumed: the dictionary is learned at sigma 4, the pixels that were seen are kept, and the
     scores are over the whole picture.
     """
     print_inpainting(data, "VI", from_clean=True)

@@ -79,7 +79,7 @@ def recovered(truth, atoms):
 )
 def test_training_recovers_a_planted_dictionary(method, refits):
     count, size, n_patches, rounds = (
-        (20, 4, 400, 40) if method is Method.VARIATIONAL else (40, 5, 1500, 80)
+        (20, 4, 400, 60) if method is Method.VARIATIONAL else (40, 5, 1500, 80)
     )
     truth, patches = planted(count, size, n_patches, used=size - 2)
     settings = TrainSettings(method=method, update_coefficients=refits, iterations=rounds)
