@@ -213,3 +213,9 @@ def test_alpha_and_profile_survive_losslessly(format):
     written = rewrite(rewrite(pillow(pixels, "PNG", icc_profile=ICC), format=format))
     assert_array_equal(opened(written), pixels)
     assert ICC in written
+
+
+def test_gif_frames_that_use_the_whole_palette_stay_exact():
+    frames = list(noise(2, 60, 60))
+    back = frames_of(rewrite(pillow(frames, "GIF")))
+    assert_array_equal([pixels[..., 0] for pixels, _ in back], frames)

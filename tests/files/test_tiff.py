@@ -15,6 +15,7 @@ from bksvd_cli.files.metadata.directories import DirectoryWriter, Kind, Tag
 from bksvd_cli.frames import Box
 from tests.files.making import (
     THUMBNAIL,
+    camera_exif,
     noise,
     notes,
     one_of_each,
@@ -233,3 +234,9 @@ def test_a_micromanager_index_points_to_the_restored_pages():
     series = tiff_file(rewrite(micromanager_stack(pixels), lambda p: p + 1.0)).series[0]
     assert (series.kind, series.axes) == ("mmstack", "TCYX")
     assert_array_equal(series.asarray(), pixels + 1)
+
+
+def test_a_makers_note_keeps_the_offset_that_it_counts_from():
+    block = camera_exif()
+    written = rewrite(pillow(noise(9, 13, 3), "JPEG", exif=block), format=TIFF)
+    assert written.index(b"Maker") == block.removeprefix(b"Exif\0\0").index(b"Maker")

@@ -144,7 +144,8 @@ def write(stream: BinaryIO, output: Output) -> None:
         if raster.alpha is not None:
             drawn = raster.alpha[..., 0] > 0
         elif shown is not None:  # Frames laid over one another can show more than 256 colours.
-            drawn = codes != shown
+            changed = codes != shown
+            drawn = changed if len(np.unique(codes[changed])) < COLOURS else drawn
         palette, indices = _quantise(raster, codes, drawn)
         colours = _colours(palette).tobytes().ljust(3 * COLOURS, b"\0")
         if index == 0:

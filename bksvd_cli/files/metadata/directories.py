@@ -170,6 +170,7 @@ class DirectoryWriter(_Dialect):
         stream.write(self.pointer.pack(0))
         self.offset_kind = Kind.LONG8 if big else Kind.LONG
         self._links: dict[int, int] = {}
+        self._placed: dict[bytes, int] = {}
 
     def append(self, data: bytes, *, aligned: bool = True) -> int:
         if aligned and self.stream.tell() % 2:
@@ -177,6 +178,13 @@ class DirectoryWriter(_Dialect):
         offset = self.stream.tell()
         self.stream.write(data)
         return offset
+
+    def keep_in_place(self, tag: Tag) -> None:
+        """Store a value where it lay in its source, unless that place is taken."""
+        if (gap := tag.at - self.stream.tell()) >= 0:
+            self.stream.write(bytes(gap))
+            value = tag.encoded(self.order)
+            self._placed[value] = self.append(value, aligned=False)
 
     def patch(self, offset: int, data: bytes) -> None:
         self.stream.seek(offset)
@@ -203,7 +211,7 @@ class DirectoryWriter(_Dialect):
         value = tag.encoded(self.order)
         count = len(value) // _item_size(tag.kind)
         if len(value) > self.pointer.size:
-            value = self.pointer.pack(self.append(value))
+            value = self.pointer.pack(self._placed.get(value) or self.append(value))
         return self.entry.pack(tag.code, tag.kind, count, value)
 
     def chain(self, offsets: Sequence[int]) -> None:

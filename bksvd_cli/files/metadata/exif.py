@@ -24,6 +24,7 @@ INCH = 2
 UNITS_PER_INCH = {INCH: 1.0, 3: CENTIMETRES_PER_INCH}
 LARGEST_NUMERATOR = 2**31
 MAKER_NOTE = 37500
+FURTHEST_NOTE = 2**14  # Cameras put it within a few kilobytes; the gap before it is wasted.
 WIDTHS, HEIGHTS = (256, 40962), (257, 40963)
 THUMBNAIL_EXTENTS = ((513, 514), (273, 279))  # Offsets and lengths: as a JPEG, or in strips.
 
@@ -41,9 +42,17 @@ def tags_of(exif: bytes | None) -> list[Tag]:
         return []
 
 
-def from_tags(tags: Iterable[Tag]) -> bytes:
+def place_maker_note(writer: DirectoryWriter, tags: Iterable[Tag]) -> None:
+    """Call before writing anything else: some makers' notes are only valid at their offset."""
+    note = find(_camera_tags(tags), MAKER_NOTE)
+    if note and note.at < FURTHEST_NOTE:
+        writer.keep_in_place(note)
+
+
+def from_tags(tags: Sequence[Tag]) -> bytes:
     stream = io.BytesIO()
     writer = DirectoryWriter(stream)
+    place_maker_note(writer, tags)
     writer.chain([writer.write(tags)])
     return stream.getvalue()
 

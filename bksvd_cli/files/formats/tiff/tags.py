@@ -85,7 +85,7 @@ def _shaped(text: bytes) -> dict | None:
 
 
 def describe(pages: Sequence[Page], axes: tuple[tuple[str, int], ...]) -> Metadata:
-    tags = [_cleaned(tag) for tag in next(page for page in pages if page.role is Role.PLANE).tags]
+    tags = without_previews(next(page for page in pages if page.role is Role.PLANE).tags)
     values = {tag.code: tag.value for tag in tags}
     from_camera = any(code in values for code in CAMERA)
     text_keys = TEXT_KEYS if from_camera else TEXT_KEYS | TEXT_KEYS_WITHOUT_EXIF
@@ -99,7 +99,7 @@ def describe(pages: Sequence[Page], axes: tuple[tuple[str, int], ...]) -> Metada
             particular.append("transparency mask" if page.role is Role.MASK else "pyramid")
     return Metadata(
         values.get(Code.ICC),
-        exif.from_tags(tag for tag in tags if tag.code in (*CAMERA, *ALSO_IN_EXIF))
+        exif.from_tags([tag for tag in tags if tag.code in (*CAMERA, *ALSO_IN_EXIF)])
         if from_camera
         else None,
         values.get(Code.XMP),
@@ -116,10 +116,13 @@ def describe(pages: Sequence[Page], axes: tuple[tuple[str, int], ...]) -> Metada
     )
 
 
+def without_previews(tags: Sequence[Tag]) -> list[Tag]:
+    return [_cleaned(tag) for tag in tags]
+
+
 def _cleaned(tag: Tag) -> Tag:
-    """Without previews."""
     if tag.directory is not None:
-        return replace(tag, directory=tuple(map(_cleaned, tag.directory)))
+        return replace(tag, directory=tuple(without_previews(tag.directory)))
     if tag.kind not in (Kind.BYTE, Kind.ASCII, Kind.UNDEFINED):
         return tag
     if tag.code == exif.MAKER_NOTE:

@@ -18,8 +18,16 @@ from bksvd_cli.files.formats.tiff.pages import (
     Role,
     Storage,
 )
-from bksvd_cli.files.formats.tiff.tags import axes_tag, kept_tags, new_tags, page_shape, stamped
+from bksvd_cli.files.formats.tiff.tags import (
+    axes_tag,
+    kept_tags,
+    new_tags,
+    page_shape,
+    stamped,
+    without_previews,
+)
 from bksvd_cli.files.metadata.directories import DirectoryWriter, Kind, Tag, find
+from bksvd_cli.files.metadata.exif import place_maker_note
 from bksvd_cli.files.planes import Colours, Layout, Output, Raster
 
 CLASSIC_BYTES = 2**32 - 2**27  # Offsets have 32 bits; the rest is room for the directories.
@@ -45,6 +53,7 @@ def write(stream: BinaryIO, output: Output) -> None:
     writer = DirectoryWriter(stream, native.order, big)
     if blocks:
         writer.append(blocks[0])
+    place_maker_note(writer, without_previews(pages[0].tags))
 
     written: dict[int, _Written] = {}
     for index, layout, raster, untouched in _rasters(pages, output):
