@@ -114,6 +114,8 @@ def _units(stream: BinaryIO, budget: PixelBudget) -> Iterator[Unit]:
             raise damaged("a header declares a negative size")
         stop = place["datLoc"] + place["datSpan"]
         unit = Unit(hdu, hdu.header, place["hdrLoc"], place["datLoc"], stop, shape)
+        if unit.start == 0 and unit.compressed:
+            raise damaged("its first header has no end")
         if not unit.compressed:  # astropy reads control characters but refuses to write them.
             stream.seek(unit.start)
             cards = UNPRINTABLE.sub(b" ", stream.read(unit.data_start - unit.start))
