@@ -6,7 +6,7 @@ from typing import Literal, TypedDict, Unpack, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bksvd_cli.errors import ImageError, UsageError
+from bksvd_cli.errors import ImageError
 from bksvd_cli.frames import Box, Flags, Floats, Frame, Restored, Samples, Series
 from bksvd_cli.model.noise.estimate import channels_of
 from bksvd_cli.model.noise.hot import hot_pixels
@@ -238,8 +238,8 @@ def denoise(
         update_coefficients=update_coefficients,
         seed=seed,
     )
-    if noise_model and (sigma is not None or noise != "auto" or method != "tuned"):
-        raise UsageError("noise_model cannot go with sigma, noise or one of the paper's methods.")
+    if noise_model:
+        settings.check_room_for_noise_model()
     series, layout = as_series(image, channel_axis)
     with threads(jobs):
         denoiser = fit(

@@ -65,5 +65,5 @@ def test_removing_nothing_gives_the_values_back():
     (bundle,) = estimate_noise(noisy).bundles
     values = np.moveaxis(noisy, -1, 0)
     observation = Observation(values, bundle)
-    assert bundle.is_processed
+    assert not any(grain.tone.is_even for grain in bundle.grains)
     assert_allclose(observation.values_of(observation.planes), values, atol=1e-6)

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples
 
 CLOSEST_STEP = 3  # Blocks that overlap more than this add time and no evidence.
-ENOUGH_WHOLE = 0.25  # With a smaller share of whole blocks, the others are worth closing up.
+ENOUGH_WHOLE = 0.6  # With a smaller share of whole blocks, the others are worth closing up.
 SPARE_AREA = 1.1  # So that most windows hold enough seen pixels for a block.
 LEAST_SEEN = 0.04  # Sparser pixels than this lie too far apart to tell noise from the picture.
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bksvd_cli.frames import Frame, Samples
-from bksvd_cli.model.noise import flat, grain, white
+from bksvd_cli.model.noise import flat, grain, rings, white
 from bksvd_cli.model.noise.blocks import cut_blocks, join_blocks
 from bksvd_cli.model.noise.brightness import fit_curve
 from bksvd_cli.model.noise.correlation import with_grain
@@ -32,7 +32,7 @@ class Sample:
     def add(self, frame: Frame, share: float) -> None:
         self.small.append(cut_blocks(frame, flat.SIDE, int(share * white.MOST_BLOCKS)))
         if self.kind in (NoiseKind.AUTO, NoiseKind.CORRELATED):
-            self.large.append(cut_blocks(frame, grain.SIDE, int(share * grain.MOST_BLOCKS)))
+            self.large.append(cut_blocks(frame, rings.SIDE, int(share * grain.MOST_BLOCKS)))
         if not self.small[-1].size and not self.scraps:
             self.scraps.append(frame)
 

@@ -18,8 +18,18 @@ from bksvd_cli.model.noise.brightness import Points, free_curve
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.flat import brightness_bins, flat_variance
 from bksvd_cli.model.noise.record import Grain
+from bksvd_cli.model.noise.rings import (
+    BRIGHTNESS_RING,
+    COLOUR_RING,
+    PARITY,
+    RADIUS,
+    RING,
+    RING_MEANS,
+    SIDE,
+    half_means,
+    noise_spectrum,
+)
 
-SIDE = 16
 MOST_BLOCKS = 3300
 FEWEST_BLOCKS = 60  # With fewer, the flattest are too few to give a spectrum.
 TONES = 6  # More would leave some without a flat block.
@@ -27,15 +37,9 @@ ROUNDS = 3
 FLAT = 1.1  # A flat block holds at most this much of the noise's power.
 FLATTEST_SHARE = 0.25  # Of the flat blocks, those with the least coarse detail give the spectrum.
 
-# Frequencies are in half cycles across 8 pixels, so 8 is the highest along an axis.
-RING_EDGES = (0.6, 1.2, 1.8, 2.6, 3.6, 5.0, 6.5, 8.0)
-COLOUR_RING, BRIGHTNESS_RING = 1, 3  # The lowest rings that flat blocks show clear of the picture.
+# The frequencies that give each level, that choose the flattest blocks, and that are tested.
 BRIGHTNESS_BAND, COLOUR_BAND, COARSE_BAND = (2.0, 6.5), (0.6, 5.0), (0.6, 4.0)
 GAUSSIAN_BAND = (1.2, 6.5)
-STEEP = 2.5**2  # Power that falls by more than this from a ring to the next is wide grain.
-PICTURE_FALL = 3.0  # A photograph's power falls about as this power of the frequency.
-LEAST_NOISE = 0.3  # Of a ring's power in the flattest blocks.
-MOST_RISE = 1.5**2  # From the lowest ring measured to frequency zero.
 
 ALIKE_SHARE, FEWEST_ALIKE, PLENTY_ALIKE = 0.1, 20, 55  # Of a tone's blocks, how many must be flat.
 GAUSSIAN_EXCESS = 0.35  # Of kurtosis. Grass and gravel have 0.5 to 1.5.
@@ -56,12 +60,6 @@ TOO_WIDE = 2.2**2  # Power that falls faster cannot be told from clouds or a sce
 WIDEST_RANGE = 20.0  # From the quietest tone to the noisiest; keeps the change of scale sound.
 EVEN_TONES, ODD_TONES = 0.3, 0.2  # Noise is even if few tones' variances differ by more than that.
 BLOCK_ERROR, TEXTURE_ERROR = 0.6, 0.1  # Relative errors of a tone's variance; see `brightness`.
-
-_DOWN, _ACROSS = np.divmod(np.arange(SIDE * SIDE), SIDE)
-_RADIUS = np.hypot(_DOWN, _ACROSS) * 8 / SIDE
-_RING, _PARITY = np.digitize(_RADIUS, RING_EDGES), (_DOWN + _ACROSS) % 2
-_RING_MEANS = (np.eye(len(RING_EDGES) + 1)[_RING] / np.bincount(_RING)).astype(np.float32)
-_RING_SQUARES = np.append(0, (_RADIUS**2 @ _RING_MEANS)[1:])  # The innermost stands for zero.
 
 
 @dataclass(frozen=True)
@@ -95,33 +93,24 @@ def measure_grains(coefficients: Floats, brightness: Doubles, *, trusting: bool)
     first = _find_flats(coefficients[0], tones, BRIGHTNESS_BAND, BRIGHTNESS_RING)
     others = [_find_flats(plane, tones, COLOUR_BAND, COLOUR_RING) for plane in coefficients[1:]]
     colour = np.sqrt(sum(f.deviations**2 for f in others) / len(others)) if others else None
-    rings = first.power @ _RING_MEANS
+    rings = first.power @ RING_MEANS
     if rings[BRIGHTNESS_RING] > TOO_WIDE * rings[BRIGHTNESS_RING + 1] and not trusting:
         return []
     deviations = first.deviations if trusting else _believed(first, colour, coefficients[0], tones)
     if deviations is None:
         return []
-    spectrum, noise_share = _spectrum(first.power, BRIGHTNESS_RING)
+    spectrum, noise_share = noise_spectrum(first.power, BRIGHTNESS_RING)
     deviations = np.minimum(deviations, first.deviations * noise_share**BRIGHTNESS_CAUTION)
     grains = [_grain(spectrum, deviations, first.counts, levels)]
     ceiling = MOST_COLOUR * np.max(grains[0].spectrum)
     for flats in others:
         typical = np.median(np.repeat(flats.deviations, np.ceil(flats.counts + 1).astype(int)))
-        deviations = (
-            np.minimum(flats.deviations, MOST_OVER_TYPICAL * typical) * noise_share**COLOUR_CAUTION
-        )
-        spectrum = np.minimum(
-            _spectrum(flats.power, COLOUR_RING)[0], ceiling / np.median(deviations)
-        )
+        deviations = np.minimum(flats.deviations, MOST_OVER_TYPICAL * typical)
+        deviations *= noise_share**COLOUR_CAUTION
+        spectrum, _ = noise_spectrum(flats.power, COLOUR_RING)
+        spectrum = np.minimum(spectrum, ceiling / np.median(deviations))
         grains.append(_grain(spectrum, deviations, flats.counts, levels))
     return grains
-
-
-def _halves(band: tuple[float, float]) -> Floats:
-    """Weights that average a band's even coefficients, and its odd ones."""
-    inside = (band[0] < _RADIUS) & (band[1] > _RADIUS)
-    halves = np.eye(2, dtype=np.float32)[_PARITY] * inside[:, None]
-    return halves / halves.sum(axis=0)
 
 
 def _find_flats(
@@ -129,11 +118,11 @@ def _find_flats(
 ) -> Flats:
     powers = np.square(coefficients)
     powers += np.float32(1e-8)  # Far below the noise, which is near 1; keeps every ratio finite.
-    power = np.median(powers @ _RING_MEANS, axis=0)[_RING]
+    power = np.median(powers @ RING_MEANS, axis=0)[RING]
     for _ in range(ROUNDS):
-        rings = (power @ _RING_MEANS).astype(np.float32)
-        relative = (rings[ring] / rings)[_RING, None]
-        halves = powers @ (_halves(band) * relative)
+        rings = (power @ RING_MEANS).astype(np.float32)
+        relative = (rings[ring] / rings)[RING, None]
+        halves = powers @ (half_means(band) * relative)
         variances = np.array(
             [
                 flat_variance(members[:, ::-1].ravel() / FLAT, members.ravel())[0]
@@ -143,22 +132,20 @@ def _find_flats(
         expected = variances[tones, None].astype(np.float32)
         excess = halves[:, ::-1] / expected
         flat = excess <= max(FLAT, excess.min(axis=0).max())
-        coarse = np.where(
-            flat, (powers @ (_halves(COARSE_BAND) * relative))[:, ::-1] / expected, np.inf
-        )
+        coarse = (powers @ (half_means(COARSE_BAND) * relative))[:, ::-1] / expected
+        coarse[~flat] = np.inf
         chosen = coarse <= np.sort(coarse, axis=0)[int(FLATTEST_SHARE * flat.sum(axis=0).min())]
-        power = ((chosen / expected).T @ powers / chosen.sum(axis=0)[:, None])[
-            _PARITY, np.arange(SIDE**2)
-        ]
-    scale = (power @ _RING_MEANS)[ring]
+        means = (chosen / expected).T @ powers / chosen.sum(axis=0)[:, None]
+        power = means[PARITY, np.arange(SIDE**2)]
+    scale = (power @ RING_MEANS)[ring]
     counts = np.bincount(tones, flat.mean(axis=1)).astype(np.float64)
     return Flats(power / scale, np.sqrt(variances * scale), flat.any(axis=1), counts)
 
 
 def _kurtosis(flats: Flats, coefficients: Floats, tones: np.ndarray) -> Doubles:
     """For each tone, that of its flat blocks' pixels once they are whitened; 3 for a Gaussian."""
-    inside = (GAUSSIAN_BAND[0] < _RADIUS) & (GAUSSIAN_BAND[1] > _RADIUS)
-    weights = inside / np.sqrt(flats.power @ _RING_MEANS)[_RING]
+    inside = (GAUSSIAN_BAND[0] < RADIUS) & (GAUSSIAN_BAND[1] > RADIUS)
+    weights = inside / np.sqrt(flats.power @ RING_MEANS)[RING]
     basis = (weights[:, None] * block_cosines(SIDE)).astype(np.float32)
     squares = np.square(coefficients[flats.flat] @ basis, dtype=np.float64) + 1e-12
     each = np.mean(squares**2, axis=1) / np.mean(squares, axis=1) ** 2
@@ -179,7 +166,7 @@ def _believed(
         bound = MOST_OVER_COLOUR * colour * np.minimum(colour / (SUPPORT * measured), 1)
     sizes = np.bincount(tones)
     sure &= flats.counts >= np.clip(ALIKE_SHARE * sizes, FEWEST_ALIKE, PLENTY_ALIKE)
-    typical = np.sqrt(np.median(np.square(coefficients) @ _RING_MEANS[:, BRIGHTNESS_RING]))
+    typical = np.sqrt(np.median(np.square(coefficients) @ RING_MEANS[:, BRIGHTNESS_RING]))
     if sure.any():
         order = np.arange(len(sure))
         bound = np.maximum(bound, np.interp(order, order[sure], measured[sure]))
@@ -192,13 +179,6 @@ def _believed(
     return np.minimum(measured, bound)
 
 
-def _spectrum(power: Doubles, ring: int) -> tuple[Doubles, float]:
-    """The noise's deviations relative to that in `ring`, and its share of the power there."""
-    smooth = _smooth_spectrum(power, ring)
-    share = float((smooth @ _RING_MEANS)[ring])
-    return np.sqrt(smooth / share).reshape(SIDE, SIDE), min(share, 1)
-
-
 def _grain(spectrum: Doubles, deviations: Doubles, counts: Doubles, levels: Doubles) -> Grain:
     deviations = np.maximum(deviations, deviations.max() / WIDEST_RANGE)
     typical = float(np.median(deviations))
@@ -207,34 +187,3 @@ def _grain(spectrum: Doubles, deviations: Doubles, counts: Doubles, levels: Doub
     tone = free_curve(points) if points.share_off(even, EVEN_TONES) > ODD_TONES else even
     table = typical * spectrum
     return Grain(tuple(map(tuple, table.tolist())), tone)
-
-
-def _gaussian_below(logs: Doubles, ring: int) -> Doubles:
-    """The logarithms of the lower rings' power, if it falls like that of blurred white noise."""
-    squares = _RING_SQUARES
-    slope = max((logs[ring] - logs[ring + 1]) / (squares[ring + 1] - squares[ring]), 0)
-    return logs[ring] + slope * (squares[ring] - squares[:ring])
-
-
-def _smooth_spectrum(power: Doubles, ring: int) -> Doubles:
-    """Smoothed, and levelled off below `ring`, where the picture rises and noise does not."""
-    rings = power @ _RING_MEANS
-    if ring > COLOUR_RING and rings[ring - 1] > STEEP * rings[ring]:
-        ring = COLOUR_RING
-    logs, squares = np.log(rings), _RING_SQUARES
-    levelled = logs.copy()
-    for _ in range(ROUNDS if ring > COLOUR_RING else 0):
-        # What the first ring holds beyond the noise is the picture, and reaches the others too.
-        picture = max(rings[1] - np.exp(_gaussian_below(levelled, ring)[1]), 0)
-        picture *= (squares[1] / squares[ring:]) ** (PICTURE_FALL / 2)
-        levelled[ring:] = np.log(np.maximum(rings[ring:] - picture, LEAST_NOISE * rings[ring:]))
-    ceiling = _gaussian_below(levelled, ring)
-    levelled[:ring] = np.minimum(logs[:ring], ceiling)
-    rise = ceiling[0] - (ceiling[1] if ring > COLOUR_RING else logs[1])
-    levelled[0] = levelled[1] + min(rise, np.log(MOST_RISE))
-    # What depends on direction, such as a scanner's streaks, is kept after smoothing.
-    ratio = power / np.exp(np.interp(_RADIUS**2, squares[1:], logs[1:]))
-    ratio = np.where(ring > _RING, 1, ratio).reshape(SIDE, SIDE)
-    window = np.exp(-(np.subtract.outer(np.arange(SIDE), np.arange(SIDE)) ** 2) / 2)
-    window /= window.sum(axis=1, keepdims=True)
-    return np.exp(np.interp(_RADIUS**2, squares, levelled)) * (window @ ratio @ window.T).ravel()

@@ -18,6 +18,7 @@ from bksvd_cli.settings import NoiseKind
 
 FEW_COUNTS = 6.0  # Photons a pixel. Below this, rounding adds more error than denoising leaves.
 COARSE_GAIN = 0.5  # With fewer units a photon, rounding to units has already mixed the photons.
+COARSER = 1.3  # Cameras have 1.5 to 3; noise that is only blurred has 1.
 NOTABLE_CLIPPING = 0.0005
 
 
@@ -111,8 +112,10 @@ class Bundle:
 
     @property
     def is_processed(self) -> bool:
-        """Colour grain that varies with tone has been through a camera's processing."""
-        return len(self.grains) > 1 and not all(grain.tone.is_even for grain in self.grains)
+        """A camera's processing leaves grain that varies with tone, and is coarser in colour."""
+        first, *others = self.grains
+        coarser = any(grain.size > COARSER * first.size for grain in others)
+        return coarser and not all(grain.tone.is_even for grain in self.grains)
 
     def basis(self) -> Doubles:
         """The rotation from stabilised channels to planes."""

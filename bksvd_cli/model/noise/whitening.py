@@ -24,18 +24,18 @@ class Treatment(NamedTuple):
     nearly_clean: float
 
 
-AS_MEASURED = Treatment(1.0, 0.23, 0.3)
+BRIGHTNESS = Treatment(1.0, 0.23, 0.3)
+COLOUR = Treatment(1.05, 0.3, LEAST_REMOVED)  # Fine detail in colour is seldom the picture's.
 # A camera's own processing quietens flat areas, so that edges have more noise, and finer noise.
 CAMERA_BRIGHTNESS = Treatment(1.15, 0.43, 0.1)
-# Colour grain has heavy tails, and fine detail in colour is seldom the picture's.
-COLOUR = Treatment(1.35, 0.4, LEAST_REMOVED)
+CAMERA_COLOUR = Treatment(1.35, 0.4, LEAST_REMOVED)
 
 
 def whitening_gains(bundle: Bundle, plane: int) -> tuple[Doubles, Doubles]:
     """The deviations to divide a plane by, and the share of what is removed that is noise."""
-    grain, treatment = bundle.grains[plane], AS_MEASURED
-    if not grain.is_white and (plane or bundle.is_processed):
-        treatment = COLOUR if plane else CAMERA_BRIGHTNESS
+    grain = bundle.grains[plane]
+    kinds = (CAMERA_BRIGHTNESS, CAMERA_COLOUR) if bundle.is_processed else (BRIGHTNESS, COLOUR)
+    treatment = BRIGHTNESS if grain.is_white else kinds[plane > 0]
     spectrum, peak = np.array(grain.spectrum), np.max(grain.spectrum)
     share = np.clip((spectrum / (treatment.nearly_clean * peak)) ** 2, LEAST_REMOVED, 1)
     return treatment.margin * np.maximum(spectrum, treatment.floor * peak), share
