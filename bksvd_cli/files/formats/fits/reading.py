@@ -114,7 +114,7 @@ def _units(stream: BinaryIO, budget: PixelBudget) -> Iterator[Unit]:
             raise damaged("a header declares a negative size")
         stop = place["datLoc"] + place["datSpan"]
         unit = Unit(hdu, hdu.header, place["hdrLoc"], place["datLoc"], stop, shape)
-        if unit.start == 0 and unit.compressed:
+        if unit.start == 0 and "XTENSION" in unit.header:
             raise damaged("its first header has no end")
         if not unit.compressed:  # astropy reads control characters but refuses to write them.
             stream.seek(unit.start)
