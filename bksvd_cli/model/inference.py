@@ -97,13 +97,13 @@ class PaperCoder(AnyCoder):
             residuals -= masks * shifts[:, None]
             means = means + shifts
         if len(moments.uses):
-            x = posterior.means
-            moments.second[:] += x.T @ x + posterior.covariance
-            moments.cross[:] += x.T @ (fits + residuals)  # An unseen pixel takes its own estimate.
+            if not self.inference.updates_coefficients:  # Refitting works on the residuals instead.
+                x, filled = posterior.means, fits + residuals  # An unseen pixel takes its estimate.
+                moments.second[:] += x.T @ x + posterior.covariance
+                moments.cross[:] += x.T @ filled
             moments.uses[:] += np.count_nonzero(posterior.gammas > self._unused, axis=0)
-            freedom = posterior.freedoms.sum() + np.count_nonzero(
-                gaps & (centred.counts > 0)
-            )  # Their means.
+            free_means = np.count_nonzero(gaps & (centred.counts > 0))
+            freedom = posterior.freedoms.sum() + free_means
             moments.errors[:] += np.vdot(residuals, residuals), freedom, centred.counts.sum()
         np.multiply(fits + means[:, None], noise, out=patches)
         return Coded(posterior, residuals, masks)

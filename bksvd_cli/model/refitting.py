@@ -23,7 +23,7 @@ class Codes(NamedTuple):
     @classmethod
     def of(cls, coded: Coded) -> "Codes":
         means, gammas, _, covariance = coded.posterior
-        patches, atoms = np.argwhere(means != 0).astype(np.int32).T
+        patches, atoms = np.divmod(np.flatnonzero(means != 0).astype(np.int32), means.shape[1])
         used = means[patches, atoms], gammas[patches, atoms]
         return cls(patches, atoms, *used, coded.residuals, coded.masks, covariance)
 
