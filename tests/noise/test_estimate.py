@@ -65,6 +65,15 @@ def test_gain_and_read_noise(offset):
     assert found.summary()["read_noises"] == pytest.approx([12], rel=0.25)
 
 
+def test_steep_shading_does_not_hide_the_gain():
+    found = estimate_noise(random().poisson(np.linspace(20, 4000, 160) * np.ones((128, 1))))
+    assert found.summary()["gains"] == pytest.approx([1], rel=0.1)
+
+
+def test_an_icon_of_a_few_pixels_is_not_taken_for_noise():
+    assert estimate_noise(random().integers(0, 256, (5, 5))).sigma == 0
+
+
 def test_saturation_is_found_in_twelve_bits_of_sixteen():
     noisy = np.minimum(np.rint(white(RAMP * 20, 60)), 4095).astype(np.uint16)
     (channel,) = estimate_noise(noisy).channels
@@ -84,6 +93,7 @@ def test_noise_that_peaks_in_the_middle_tones_gets_a_free_curve():
         (random().poisson(0.3, (128, 128)), True),
         (random().poisson(GREY / 64), True),
         (random().poisson(GREY / 2), False),
+        (254 + (random().random((128, 128)) < np.linspace(0, 0.2, 128)) - 9 * np.eye(128), False),
         (100 * random().poisson(GREY / 64), False),
         (as_bytes(white(GREY / 16, 1)), False),
     ],

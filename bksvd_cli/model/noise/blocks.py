@@ -23,8 +23,8 @@ class Blocks:
     Attributes:
         samples: (channels, blocks, side * side), as stored.
         means: (channels, blocks).
-        coefficients: shaped like `samples`; the DCT without the mean, in multiples of `unit`, which
-            keeps their squares within the range of float32.
+        coefficients: shaped like `samples`; the DCT without mean and slopes, in multiples of `unit`,
+            which keeps their squares within the range of float32.
     """
 
     samples: Samples
@@ -52,6 +52,14 @@ def block_cosines(side: int) -> Floats:
     return np.kron(rows, rows).astype(np.float32)
 
 
+@cache
+def _without_slopes(side: int) -> Floats:
+    """`block_cosines` after the best plane is taken out, since even shading leaves a block flat."""
+    slopes = np.indices((side, side)).reshape(2, -1) - (side - 1) / 2
+    slopes /= np.linalg.norm(slopes, axis=1, keepdims=True)
+    return (block_cosines(side) - block_cosines(side) @ slopes.T @ slopes).astype(np.float32)
+
+
 def _transform(samples: Samples) -> Blocks:
     """Blocks from their (channels, blocks, side * side) samples."""
     side = math.isqrt(samples.shape[2])
@@ -65,7 +73,7 @@ def _transform(samples: Samples) -> Blocks:
         unit = math.ldexp(1.0, math.frexp(reach)[1])
         centred /= unit
         narrow = centred.astype(np.float32, copy=False)
-    coefficients = narrow.clip(-largest, largest, out=narrow) @ block_cosines(side).T
+    coefficients = narrow.clip(-largest, largest, out=narrow) @ _without_slopes(side).T
     means = origin[..., 0] + coefficients[..., 0].astype(np.float64) * (unit / side)
     coefficients[..., 0] = 0
     return Blocks(samples, means, coefficients, unit)

@@ -72,10 +72,11 @@ def estimate_bundles(sample: Sample, limits: Limits) -> list[Bundle]:
 
 
 def _too_small(frame: Frame) -> Bundle:
-    values = white.seen_values(frame)
-    sigma = white.neighbour_sigma(values)
-    darkest, mean, brightest = np.quantile(values if len(values) else 0, [0, 0.5, 1]).tolist()
-    return Bundle.white((Channel(Curve.even(sigma**2, mean), sigma, darkest, mean, brightest),))
+    """So few pixels cannot tell noise from the picture, and are left alone."""
+    unseen = frame.unseen()
+    values = (frame.pixels if unseen is None else frame.pixels[~unseen]).astype(np.float64)
+    darkest, mean, brightest = np.quantile(values if values.size else 0, [0, 0.5, 1]).tolist()
+    return Bundle.white((Channel(Curve.even(0, mean), 0.0, darkest, mean, brightest),))
 
 
 def _channel(survey: Survey, kind: NoiseKind) -> Channel:

@@ -17,7 +17,8 @@ MEDIAN_TO_MEAN = 1.04  # For the ratio of two chi-squared variables, of 11 and 2
 TINY = 1e-12  # Beside a variance of about 1.
 
 _FREQUENCY = np.add.outer(np.arange(SIDE), np.arange(SIDE)).ravel()
-_LOW, _HIGH = (_FREQUENCY > 0) & (_FREQUENCY < SIDE), _FREQUENCY >= SIDE
+# The two lowest frequencies are nearly all slope, which the blocks have lost.
+_LOW, _HIGH = (_FREQUENCY > 1) & (_FREQUENCY < SIDE), _FREQUENCY >= SIDE
 _MIDDLE, _ODD = (_FREQUENCY >= 3) & (_FREQUENCY <= 6), _FREQUENCY % 2 == 1
 
 

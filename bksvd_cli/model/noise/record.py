@@ -18,6 +18,7 @@ from bksvd_cli.settings import NoiseKind
 
 FEW_COUNTS = 6.0  # Photons a pixel. Below this, rounding adds more error than denoising leaves.
 COARSE_GAIN = 0.5  # With fewer units a photon, rounding to units has already mixed the photons.
+ROUNDING = 0.25  # The most variance that a flicker between two whole numbers can have.
 COARSER = 1.3  # Cameras have 1.5 to 3; noise that is only blurred has 1.
 NOTABLE_CLIPPING = 0.0005
 
@@ -41,6 +42,12 @@ class Channel:
     black: float | None = None
     white: float | None = None
     clipped: float = 0.0
+
+    @property
+    def has_few_counts(self) -> bool:
+        # A nearly constant area that flickers by one step looks like counts above its own level.
+        is_rounding = self.sigma**2 < ROUNDING and self.curve.levels[0] != 0
+        return self.curve.gain >= COARSE_GAIN and self.sigma**2 < FEW_COUNTS and not is_rounding
 
     def photon_noise(self) -> tuple[float, float]:
         """The black level, and the read noise there.
@@ -175,10 +182,8 @@ class NoiseModel:
     @property
     def few_counts(self) -> bool:
         """Whether rounding the result to whole numbers would undo the work."""
-        return any(
-            channel.curve.gain >= COARSE_GAIN and channel.sigma**2 < FEW_COUNTS
-            for channel in self.channels
-        )
+        noisy = [channel for channel in self.channels if channel.sigma]
+        return bool(noisy) and all(channel.has_few_counts for channel in noisy)
 
     def scaled(self, factors: list[float]) -> "NoiseModel":
         """With each bundle's noise multiplied by its factor."""

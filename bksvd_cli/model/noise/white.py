@@ -21,7 +21,6 @@ from bksvd_cli.model.noise.flat import (
 Limits = tuple[float, float] | None
 
 MOST_BLOCKS = 11_000  # Enough for 1% even when only a tenth of them are flat.
-NORMAL_MAD = 0.6745  # The median size of a standard normal variable.
 BRIGHTNESS_BINS = 14
 MOST_CLIPPED = 0.3  # Where a larger share is clipped, too little noise is left to measure.
 CHANCE_CLIPPED = 0.1  # A block with this much over twice the usual share touches a saturated area.
@@ -100,24 +99,12 @@ class Survey:
 
 
 def white_sigma(plane: Samples, unseen: Flags | None = None, limits: Limits = None) -> float:
-    """The deviation of white noise in a (height, width) plane, in its units; 0 if it has none."""
+    """The deviation of white noise in a (height, width) plane, in its units; 0 if none shows."""
     frame = Frame(plane[..., None], None if unseen is None else unseen[..., None])
     blocks = join_blocks([cut_blocks(frame, SIDE, MOST_BLOCKS)])
     if blocks is None:
-        return neighbour_sigma(seen_values(frame))
-    return math.sqrt(survey(blocks, 0, limits).unclipped.variance())
-
-
-def seen_values(frame: Frame) -> Doubles:
-    unseen = frame.unseen()
-    return (frame.pixels if unseen is None else frame.pixels[~unseen]).astype(np.float64).ravel()
-
-
-def neighbour_sigma(values: Doubles) -> float:
-    """For values too few to fill a block: from the bends between neighbours."""
-    if len(values) <= SIDE:
         return 0.0
-    return float(np.median(np.abs(np.diff(values, 2)))) / (NORMAL_MAD * math.sqrt(6))
+    return math.sqrt(survey(blocks, 0, limits).unclipped.variance())
 
 
 def survey(blocks: Blocks, channel: int, limits: Limits) -> Survey:
