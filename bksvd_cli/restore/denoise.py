@@ -23,6 +23,7 @@ from bksvd_cli.restore.planes import restore_planes
 from bksvd_cli.restore.tiles import MARGIN, restore_in_tiles, result_type, sample_boxes
 from bksvd_cli.settings import DenoiseSettings, Method, NoiseKind, Quality
 
+WITHOUT_TEXTURE = 0.99  # A measured white level includes about 1% of the picture's finest detail.
 FITTING_SHARE = 0.1  # Of the time.
 
 
@@ -32,7 +33,7 @@ class Denoiser:
 
     Attributes:
         noise: as measured or given, whatever the strength.
-        levels: the model that scales the planes; the paper's methods correct it as they learn.
+        levels: the model that scales the planes. The paper's methods correct it as they learn.
         adapted: for each bundle; None if it is left as it is.
     """
 
@@ -131,6 +132,9 @@ def fit(
 ) -> Denoiser:
     """Measure the noise of a series, unless its model is given, and learn its dictionaries."""
     model = noise_model or noise_to_remove(series, settings)
+    levels = model
+    if settings.sigma is None and settings.method is Method.TUNED and model.kind is NoiseKind.WHITE:
+        levels = model.scaled([WITHOUT_TEXTURE] * len(model.bundles))
     # Copied, so that a stack's decoded frames are not kept alive by views.
     samples = [
         Frame(part.pixels.copy(), part.unseen())
@@ -145,7 +149,7 @@ def fit(
     # Eq. 53 would learn the strength away, so the paper's methods learn without it.
     strength = settings.strength if settings.method is Method.TUNED else 1.0
     adapted: list[Adapted | None] = [None] * len(model.bundles)
-    for index, (bundle, span) in enumerate(model.spans()):
+    for index, (bundle, span) in enumerate(levels.spans()):
         if bundle.is_noisy and settings.strength:
             parts = (finite_values(channels_of(s, span), bundle) for s in samples)
             adapted[index] = adapt(
@@ -156,7 +160,7 @@ def fit(
     unused = settings.chroma != 1 and not series.colour
     warnings = ("--chroma has no effect on an image without colour",) if unused else ()
     noise = model.scaled([part.noise if part else 1.0 for part in adapted])
-    return Denoiser(settings, noise, model, tuple(adapted), warnings)
+    return Denoiser(settings, noise, levels, tuple(adapted), warnings)
 
 
 class Options(TypedDict, total=False):

@@ -123,7 +123,7 @@ def white(data, every, _):
                 pairs = [(stored(with_noise(c, sigma, seed)), c) for seed, c in enumerate(pictures)]
                 found = np.array([estimate_noise(noisy).sigma for noisy, _ in pairs])
                 errors.append(f"{np.mean(np.abs(found / sigma - 1)):.1%}")
-                costs.append(blind_cost(pairs[:: 3 * every], sigma) if sigma >= 15 else "")
+                costs.append(blind_cost(pairs[:: 4 * every], sigma) if sigma >= 15 else "")
             print_row(name, sigma, *errors, *costs)
 
 
@@ -194,7 +194,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))
-    parser.add_argument("--every", type=int, default=4)
+    parser.add_argument("--every", type=int, default=3)
     parser.add_argument("--peers", action="store_true")
     arguments, bm3d = parser.parse_args(), None
     if arguments.peers:

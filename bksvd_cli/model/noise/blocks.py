@@ -23,8 +23,8 @@ class Blocks:
     Attributes:
         samples: (channels, blocks, side * side), as stored.
         means: (channels, blocks).
-        coefficients: shaped like `samples`; the DCT without mean and slopes, in multiples of `unit`,
-            which keeps their squares within the range of float32.
+        coefficients: shaped like `samples`; the DCT without mean and slopes.
+        unit: what the coefficients are multiples of, to keep their squares within float32.
     """
 
     samples: Samples
