@@ -108,10 +108,9 @@ def plan_training(
     sources = find_sources(names, recursive=recursive, passing_over=aside)
     companions = {Role.MASK: Companions(Role.MASK, mask)} if mask else {}
     lessons = [_with_reads(Task(source), companions) for source in sources]
-    label = Path(", ".join(names)) if is_batch(names) else sources[0].path
-    outcome = Task(
-        Source(label, Path()), {Role.DICTIONARY: dictionary} if dictionary else {}, writes
-    )
+    others = f" and {len(names) - 1} more" if len(names) > 1 else ""
+    whole = Source(Path(names[0] + others), Path()) if is_batch(names) else sources[0]
+    outcome = Task(whole, {Role.DICTIONARY: dictionary} if dictionary else {}, writes)
     _refuse_collisions([outcome])
     if not overwrite:
         [outcome] = _protecting_inputs([outcome], [outcome, *lessons])

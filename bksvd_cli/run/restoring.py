@@ -24,6 +24,7 @@ from bksvd_cli.settings import InpaintSettings
 
 LEARNING_PIXELS = 150_000  # For the bar: learning takes about as long as restoring so many pixels.
 DIGEST_DIGITS = 12  # Enough to tell apart the dictionaries and noise models that anyone has.
+NO_MASK = "There is no --mask, and no pixel is NaN or marked as no data"
 FEW_COUNTS = "there are only a few counts a pixel, and rounding to integers would undo the work"
 
 
@@ -54,15 +55,14 @@ def restore_file(job: RestoreJob, task: Task, lease: Lease, progress: Progress) 
         # Counts do not survive lossy compression, so there they are a misreading.
         if not picture.lossy and any(restorer.few_counts for restorer in restorers):
             plan = _keeping_fractions(job, task, plan, findings)
-        frames = _Frames(plan, restorers, checks, part_of(progress, learning, 1), computing)
-        frames.with_deviation = Role.UNCERTAINTY in task.writes
+        frames = _Frames(task, plan, restorers, checks, part_of(progress, learning, 1), computing)
         delivery.write(
             Role.OUTPUT, partial(write_picture, plan=plan, stamp=stamp, restore=frames.restore)
         )
 
         warnings = [text for restorer in restorers for text in restorer.warnings]
         findings.warnings.extend(dict.fromkeys([*warnings, *plan.notes]))
-        _report_filling(job, plan, frames.filled, findings)
+        _report_filling(job, task, plan, frames.filled, findings)
         for check in checks:
             check.conclude(plan, stamp, delivery, findings)
         sides = {role: to.label for role, to in task.writes.items() if role is not Role.OUTPUT}
@@ -76,6 +76,7 @@ class _Frames:
 
     def __init__(
         self,
+        task: Task,
         plan: Plan,
         restorers: Sequence[Restorer],
         checks: Sequence[Check],
@@ -85,14 +86,14 @@ class _Frames:
         self._plan, self._restorers, self._checks = plan, restorers, checks
         self._progress, self._computing = progress, computing
         self._done, self._total = 0, sum(len(series.frames) for series in plan.picture.series)
-        self.with_deviation = False
+        self._with_deviation = Role.UNCERTAINTY in task.writes
         self.filled = 0
 
     def restore(self, series: int, index: int, frame: Frame) -> Samples:
         restorer, region = self._restorers[series], self._plan.region(series)
         progress = part_of(self._progress, self._done / self._total, (self._done + 1) / self._total)
         restored = restorer.restore(
-            frame, region=region, with_deviation=self.with_deviation, progress=progress
+            frame, region=region, with_deviation=self._with_deviation, progress=progress
         )
         self.filled += restored.filled
         before = frame.crop(region) if region else frame
@@ -147,15 +148,18 @@ def _keeping_fractions(job: RestoreJob, task: Task, plan: Plan, findings: Findin
     return as_floats
 
 
-def _report_filling(job: RestoreJob, plan: Plan, filled: int, findings: Findings) -> None:
+def _report_filling(
+    job: RestoreJob, task: Task, plan: Plan, filled: int, findings: Findings
+) -> None:
     if isinstance(job.settings, InpaintSettings):
         share = filled / _restored_pixels(plan)
         findings.figures.update(filled_pixels=filled, filled_share=share)
         findings.notes.append(f"filled {100 * share:.3g}% ({filled:,} pixels)")
         if not filled:
-            findings.warnings.append("The mask is empty, so nothing was filled.")
-        if plan.format is JPEG:
-            findings.warnings.append("JPEG is lossy, so pixels outside the mask change as well.")
+            lack = "The mask is empty" if Role.MASK in task.reads else NO_MASK
+            findings.warnings.append(f"{lack}, so nothing was filled.")
+        if plan.format is JPEG or (plan.picture.lossy and plan.keeps_format):
+            findings.warnings.append("The format is lossy, so pixels outside the mask change too.")
     elif job.settings.hot_pixels:
         findings.figures.update(hot_pixels=filled)
         findings.notes.append(f"{filled:,} hot pixels")
