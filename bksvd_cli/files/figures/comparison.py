@@ -15,7 +15,6 @@ SURVEY_SIDE = 256  # The stretch and the detail's place are chosen on a copy of 
 BLACK_AND_WHITE = (0.1, 99.9)  # Percentiles.
 DARKEST_MEDIAN = 0.2  # Darker pictures, such as skies and fluorescence, are lifted to this.
 SMALLEST_GAMMA = 0.25  # Any steeper, and the noise of an empty background would fill the range.
-RESIDUAL_PERCENTILE = 99.5
 MARKER = (255, 210, 0)
 
 
@@ -62,7 +61,8 @@ def draw_plane(before: Samples, after: Samples, *, as_stored: bool, repaired: bo
     changed if the plane was `repaired`, and else where most is to see.
     """
     height, width = before.shape[:2]
-    residual = np.nan_to_num(np.subtract(before, after, dtype=np.float32), posinf=0, neginf=0)
+    residual = np.subtract(before, after, dtype=np.float32)
+    residual[~np.isfinite(residual)] = 0
     survey = layout.fitted(after, SURVEY_SIDE)
     tone, stretch = (lambda values: values / 255, "") if as_stored else _stretch(survey)
     if repaired:
@@ -99,7 +99,7 @@ def _painted(
 ) -> tuple[list[Image.Image], str]:
     """Before, after and residual as images, and the residual that is drawn black or white."""
     before, after, residual = views
-    reach = layout.percentiles(abs(residual[residual != 0]), [RESIDUAL_PERCENTILE])[0] or 1.0
+    reach = layout.reach(residual) or 1.0
     levels = tone(before), tone(after), 0.5 + residual / (2 * reach)
     return list(map(layout.as_image, levels)), layout.number(reach)
 

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from bksvd_cli.files.samples import bands
 from bksvd_cli.frames import Floats, Samples
 
 PAPER, INK = (24, 24, 24), (235, 235, 235)  # Dark, so that the margins do not outshine a night sky.
 GAP = 8
 TEXT_SIZE = 16
+TOP_PERCENTILE = 99.5  # So that a few outliers do not take a whole scale.
+ENOUGH_SAMPLES = 1_000_000  # For a percentile.
 
 
 def fitted(values: Samples, side: int) -> Floats:
@@ -24,7 +27,9 @@ def fitted(values: Samples, side: int) -> Floats:
 
 def as_image(levels: Samples) -> Image.Image:
     """From one or three channels that run from 0 to 1. A missing value is black."""
-    eight_bits = np.rint(np.nan_to_num(levels).clip(0, 1) * 255).astype(np.uint8)
+    eight_bits = np.empty(levels.shape, np.uint8)
+    for rows in bands(levels):
+        eight_bits[rows] = np.rint(np.nan_to_num(levels[rows]).clip(0, 1) * 255)
     return Image.fromarray(np.broadcast_to(eight_bits, (*levels.shape[:2], 3)))
 
 
@@ -71,3 +76,10 @@ def percentiles(values: Samples, shares: Sequence[float]) -> list[float]:
     """Of the finite values; zeros if there is none."""
     finite = values[np.isfinite(values)]
     return np.percentile(finite, shares).tolist() if finite.size else [0.0] * len(shares)
+
+
+def reach(values: Samples) -> float:
+    """The end of a scale for `values`. Zeros do not count: inpainting leaves most untouched."""
+    step = max(np.count_nonzero(values) // ENOUGH_SAMPLES, 1)
+    rows = values[::step]
+    return percentiles(abs(rows[rows != 0]), [TOP_PERCENTILE])[0]

@@ -11,7 +11,6 @@ from bksvd_cli.frames import Floats, Samples
 
 SMALLEST_SIDE = 384  # Room for the scale's labels.
 SHEET_SIDE = 512  # Of each plane, when a stack's are shown together.
-TOP_PERCENTILE = 99.5  # So that a few outliers do not take the whole scale.
 TEXT_SHARE = 60  # The scale's text is this many times smaller than a large map is wide.
 # Dark violet through red to pale yellow. Brightness rises throughout, so it also reads in grey.
 HEAT = np.array([(0, 0, 8), (75, 15, 110), (180, 55, 90), (245, 135, 20), (252, 250, 170)]) / 255
@@ -36,7 +35,7 @@ def _heat(levels: Samples) -> Image.Image:
 def draw_deviations(planes: Mapping[str, Floats]) -> Samples:
     """`planes` maps captions to (height, width, channels); channels are pooled."""
     pooled = {
-        caption: np.sqrt(np.mean(np.square(values), axis=2, keepdims=True))
+        caption: np.sqrt(np.einsum("ijc,ijc->ij", values, values)[..., None] / values.shape[2])
         for caption, values in planes.items()
     }
     return _sheet(pooled, 0, _reach(pooled), _heat, "Standard deviation")
@@ -49,11 +48,7 @@ def draw_residuals(planes: Mapping[str, Floats]) -> Samples:
 
 
 def _reach(planes: Mapping[str, Floats]) -> float:
-    """The end of the scale. Zeros do not count: most of an inpainted picture is untouched."""
-    tops = (
-        layout.percentiles(abs(plane[plane != 0]), [TOP_PERCENTILE]) for plane in planes.values()
-    )
-    return max(tops)[0] or 1.0
+    return max(map(layout.reach, planes.values())) or 1.0
 
 
 def _sheet(
