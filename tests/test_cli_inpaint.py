@@ -61,6 +61,17 @@ def test_either_way_round_gives_the_same_bytes_and_a_piped_jpeg_becomes_png(tmp_
     assert piped.data == (tmp_path / "a.inpainted.png").read_bytes()
 
 
+def test_pages_of_another_size_are_copied_with_a_warning(tmp_path):
+    pages = [np.where(scratch(45), 255, scene()).astype(np.uint8), scene(20, 30).astype(np.uint8)]
+    for page in pages:
+        tifffile.imwrite(tmp_path / "a.tif", page, append=True, metadata=None)
+    save(tmp_path / "mask.png", scratch(45) * 255)
+    outcome = bksvd("inpaint", "a.tif", "--mask", "mask.png", "-q", cwd=tmp_path, status=0)
+    assert "1 page(s) of another size" in outcome.stderr
+    first, second = (tifffile.imread(tmp_path / "a.inpainted.tif", key=key) for key in (0, 1))
+    assert rms(first, scene()) < 2 and np.array_equal(second, pages[1])
+
+
 def test_without_a_mask_nan_is_filled_and_the_rest_can_be_denoised(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.where(scratch(45), np.nan, noisy()).astype(np.float32))
     checks = "--uncertainty", "u.tif", "--residual", "r.tif", "--compare", "c.png"

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+import numpy as np
+
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.pictures import Picture, open_picture, read_stamp
 from bksvd_cli.frames import Flags, Floats
@@ -51,16 +53,18 @@ def start_dictionary(task: Task) -> Floats | None:
 
 
 def series_masks(task: Task, picture: Picture, fill: Fill | None) -> list[list[Flags] | None]:
-    """For each series, a mask for each of its frames; None without --mask."""
+    """For each series, a mask for each of its frames; None without --mask.
+
+    The mask has the size of the first page, and marks nothing on a page of another size.
+    """
     if Role.MASK not in task.reads:
         return [None] * len(picture.series)
     from bksvd_cli.files.masks import read_mask
 
-    if len({plane.layout.shape for plane in picture.planes}) > 1:
-        cause = "its pages differ in size, so that no mask fits them all"
-        raise FileError(picture.name, cause, "Save the pages as separate files")
     mask = read_mask(task.reads[Role.MASK], picture, fill=fill)
-    return [
-        [picture.select(index, mask)] * len(series.frames)
-        for index, series in enumerate(picture.series)
-    ]
+    masks: list[list[Flags] | None] = []
+    for index, series in enumerate(picture.series):
+        shape = picture.series_shape(index)
+        whole = mask if shape == mask.shape else np.zeros(shape, np.bool_)
+        masks.append([picture.select(index, whole)] * len(series.frames))
+    return masks

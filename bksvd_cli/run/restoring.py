@@ -158,6 +158,9 @@ def _report_filling(
         if not filled:
             lack = "The mask is empty" if Role.MASK in task.reads else NO_MASK
             findings.warnings.append(f"{lack}, so nothing was filled.")
+        others = sum(plane.layout.shape != plan.picture.shape for plane in plan.picture.planes)
+        if others and Role.MASK in task.reads:
+            findings.warnings.append(f"Not filled: {others} page(s) of another size than the mask.")
         if plan.format is JPEG or (plan.picture.lossy and plan.keeps_format):
             findings.warnings.append("The format is lossy, so pixels outside the mask change too.")
     elif job.settings.hot_pixels:
