@@ -63,7 +63,7 @@ class PaperCoder(AnyCoder):
     def __init__(
         self, atoms: Floats, inference: Inference, *, max_atoms: int | None = None
     ) -> None:
-        self.inference, self.max_atoms = inference, max_atoms or len(atoms)
+        self.inference, self.max_atoms = inference, min(max_atoms or len(atoms), len(atoms))
         stops_early = inference.method in (Method.GREEDY, Method.KSVD)
         super().__init__(atoms, max_atoms if stops_early else None)
         self._unused = variational.UNUSED_GAMMA if inference.method is Method.VARIATIONAL else 0
@@ -189,16 +189,13 @@ class PaperCoder(AnyCoder):
             some = busy[first : first + variational.BATCH]
             seen = masks[some, None, :pixels]
             designs = self.atoms.astype(np.float64) * seen
-            designs -= (
-                seen * gaps[some, None] * designs.sum(2, keepdims=True) / seen.sum(2, keepdims=True)
-            )
+            levels = designs.sum(axis=2, keepdims=True) / seen.sum(axis=2, keepdims=True)
+            designs -= seen * (gaps[some, None] * levels)
             dense = variational.infer(
                 designs, patches[some, :pixels], gammas[some, :count], limits[some], self.max_atoms
             )
-            posterior.means[some, :count], posterior.gammas[some, :count] = (
-                dense.means,
-                dense.gammas,
-            )
+            posterior.means[some, :count] = dense.means
+            posterior.gammas[some, :count] = dense.gammas
             posterior.freedoms[some] = dense.freedoms
             posterior.covariance[:count, :count] += dense.covariance
         return posterior

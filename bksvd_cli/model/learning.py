@@ -28,6 +28,7 @@ UNUSED_SHARE = 0.1  # Of the mean use, credited to every atom, so that an unused
 NOISE_SHAPE = NOISE_RATE = 1.0  # a and b of eq. 8, as in Sec. VI, but in the examples' units.
 DEAD_SHARE = 0.01  # Of the mean use: an atom with less is replaced,
 WEAK_SHARE = 0.25  # and in the rounds before the last floor, one with less than this.
+PROBES = 1000
 CANDIDATES = 8  # Patches looked at for each atom that has to be replaced.
 
 Rule = Thresholds | Inference
@@ -44,6 +45,10 @@ class Examples(NamedTuple):
         """Some of the patches and their masks, as coders take them."""
         masks = None if self.mask is None else cut_patches(self.mask, corners, size)
         return cut_patches(self.plane, corners, size), masks
+
+    def probe(self, size: int) -> tuple[Floats, Floats | None]:
+        """An even spread of them, enough to measure a mean to within a few percent."""
+        return self.cut(self.corners[:: len(self.corners) // PROBES + 1].copy(), size)
 
 
 @dataclass(frozen=True)

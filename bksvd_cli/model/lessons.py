@@ -10,7 +10,8 @@ from bksvd_cli.model.inference import Inference
 from bksvd_cli.model.learning import Examples, Lessons
 from bksvd_cli.settings import CodingSettings, Method
 
-ROUNDS = 16  # Twice as many add less than 0.05 dB.
+ROUNDS = 16  # By then a round adds less than 0.01 dB.
+KSVD_ROUNDS = 10  # As in Elad & Aharon (2006).
 PATCHES = {  # In a round: for the quick methods, all that 256x256 pixels hold.
     Method.GREEDY: 65_536,
     Method.KSVD: 65_536,
@@ -21,19 +22,21 @@ BATCH, MEMORY = 4096, 0.8
 REFITTING_BATCH = 16_384  # Refitting forgets earlier batches, so one must be enough to learn from.
 # Unseen pixels take their own estimates, which holds the atoms back, so updates are bolder.
 MEMORY_WITH_GAPS, OVERSHOOT_WITH_GAPS = 0.5, 1.8
-NOISE_ROUNDS, NOISE_PATCHES = 6, 8192  # Eq. 53 alone is then within 1% of where it settles.
+MANY_GAPS = 0.2  # The share of unseen pixels from which those apply in full.
+NOISE_ROUNDS, NOISE_PATCHES = 6, 8192  # For eq. 53 alone, which starts near its answer.
 
-TRAINING_ROUNDS = 100
+TRAINING_ROUNDS = 100  # At most; photographs take 20 to 50.
 TRAINING_TOLERANCE = 1e-3  # Further rounds lower the held-out error by less than a percent.
-TRAINING_GROWTH = 1.1
+TRAINING_GROWTH = 1.1  # Small batches learn fast, and large ones end nearer the optimum.
 TRAINING_THRESHOLDS = Thresholds(first=12, last=12, flat=1.2)
 TRAINING = Lessons(TRAINING_ROUNDS, 0, TRAINING_THRESHOLDS, memory=0.7, overshoot=1.5, batch=6400)
 COOLING = 0.96  # A round; faster, and some atoms end up between two that should be apart.
-PROBES = 2000  # Patches whose deviation is measured.
 ATOMS_PER_SIDE = 5 / 8  # Given more atoms than this, a clean patch teaches each one too little.
 
 
-def paper_lessons(settings: CodingSettings, *, gaps: bool, frozen: bool = False) -> Lessons:
+def paper_lessons(
+    settings: CodingSettings, examples: Examples, size: int, *, frozen: bool = False
+) -> Lessons:
     """For one of the paper's methods. If `frozen`, the atoms stay and only the noise is learned.
 
     Departure: but for `ksvd`, the atoms are updated after each batch, and not once a round.
@@ -44,12 +47,14 @@ def paper_lessons(settings: CodingSettings, *, gaps: bool, frozen: bool = False)
         patches = min(PATCHES[method], NOISE_PATCHES)
         return Lessons(NOISE_ROUNDS * rule.learns_noise, patches, rule, overshoot=0)
     refits = settings.update_coefficients or not bayesian
+    rounds, (_, masks) = ROUNDS if bayesian else KSVD_ROUNDS, examples.probe(size)
+    unseen = 0 if masks is None else 1 - masks.sum() / max(len(masks) * size**2, 1)
     return Lessons(
-        ROUNDS if settings.iterations is None else settings.iterations,
+        rounds if settings.iterations is None else settings.iterations,
         PATCHES[method],
         replace(rule, updates_coefficients=refits),
-        memory=MEMORY_WITH_GAPS if gaps else MEMORY,
-        overshoot=OVERSHOOT_WITH_GAPS if gaps else 1.0,
+        memory=float(np.interp(unseen, (0, MANY_GAPS), (MEMORY, MEMORY_WITH_GAPS))),
+        overshoot=float(np.interp(unseen, (0, MANY_GAPS), (1, OVERSHOOT_WITH_GAPS))),
         batch=None if not bayesian else REFITTING_BATCH if refits else BATCH,
         renew=True,
     )
@@ -57,9 +62,7 @@ def paper_lessons(settings: CodingSettings, *, gaps: bool, frozen: bool = False)
 
 def _cooling(examples: Examples, size: int, rounds: int) -> tuple[float, ...]:
     """Noise levels that fall from the patches' own deviation to 1."""
-    patches, masks = examples.cut(
-        examples.corners[:: len(examples.corners) // PROBES + 1].copy(), size
-    )
+    patches, masks = examples.probe(size)
     seen = np.ones_like(patches, bool) if masks is None else masks > 0
     deviation = np.sqrt(np.mean(np.var(patches[:, : size**2], axis=1, where=seen[:, : size**2])))
     hottest = max(float(deviation), 1)
@@ -67,20 +70,22 @@ def _cooling(examples: Examples, size: int, rounds: int) -> tuple[float, ...]:
     return (*np.geomspace(hottest, 1, steps + 1)[:-1].tolist(), 1.0)
 
 
-def training_lessons(settings: CodingSettings, examples: Examples, size: int) -> Lessons:
+def training_lessons(
+    settings: CodingSettings, examples: Examples, size: int, *, afresh: bool
+) -> Lessons:
     """Every round goes over the whole sample, so that rounds can be compared.
 
-    Departure: the first rounds code as if the noise were stronger. At the true level, atoms that
-    are still wrong explain each patch by their number, and have nothing to learn from it.
+    Departure: if `afresh`, the first rounds code as if the noise were stronger. At the true level,
+    atoms that are still wrong explain each patch by their number, and learn nothing from it.
     """
-    gaps, tuned = examples.mask is not None, settings.method is Method.TUNED
+    tuned = settings.method is Method.TUNED
     rounds = TRAINING_ROUNDS if settings.iterations is None else settings.iterations
     return replace(
-        TRAINING if tuned else paper_lessons(settings, gaps=gaps),
+        TRAINING if tuned else paper_lessons(settings, examples, size),
         rounds=rounds,
         patches=len(examples.corners),
         growth=TRAINING_GROWTH,
-        floors=_cooling(examples, size, rounds),
+        floors=_cooling(examples, size, rounds) if afresh else (1.0,),
         renew=True,
         tolerance=TRAINING_TOLERANCE,
     )

@@ -24,8 +24,6 @@ from bksvd_cli.model.schedules import CODING, Schedule, lessons_for, schedule_fo
 from bksvd_cli.reports import Progress, no_progress
 from bksvd_cli.settings import Method, RestoreSettings
 
-PROBE_PATCHES = 1000  # Enough to tell how many atoms a patch takes to within a few percent.
-
 
 @dataclass(frozen=True)
 class Adapted:
@@ -54,9 +52,8 @@ def examples_from(samples: Sequence[tuple[Floats, Flags | None]], size: int) -> 
 
 
 def _atoms_per_patch(examples: Examples, coder: Coder) -> float:
-    corners = examples.corners[:: len(examples.corners) // PROBE_PATCHES + 1].copy()
-    freedoms = coder.code(*examples.cut(corners, coder.size))
-    return float(freedoms.sum()) / max(len(corners), 1)
+    freedoms = coder.code(*examples.probe(coder.size))
+    return float(freedoms.sum()) / max(len(freedoms), 1)
 
 
 def _adapt_as_in_paper(
@@ -67,9 +64,10 @@ def _adapt_as_in_paper(
 ) -> Adapted:
     """Sec. VI: start from the overcomplete DCT, then code every patch and average plainly."""
     start = overcomplete_dct(ATOMS, PATCH_SIZE) if given is None else given
-    examples = examples_from(samples, math.isqrt(start.shape[1]))
+    size = math.isqrt(start.shape[1])
+    examples = examples_from(samples, size)
     frozen = settings.iterations == 0 or (given is not None and settings.iterations is None)
-    lessons = paper_lessons(settings, gaps=examples.mask is not None, frozen=frozen)
+    lessons = paper_lessons(settings, examples, size, frozen=frozen)
     state = last_round(
         examples,
         start,

@@ -113,8 +113,9 @@ def learn(
             "Give pictures that show something, or a smaller --patch-size",
         )
     unit, sigma = np.sqrt(squares / reservoir.offered).tolist()
+    examples, afresh = reservoir.examples(), dictionary is None
     return learn_from(
-        reservoir.examples(), start, settings, unit=unit, sigma=sigma, progress=progress
+        examples, start, settings, afresh=afresh, unit=unit, sigma=sigma, progress=progress
     )
 
 
@@ -123,14 +124,18 @@ def learn_from(
     start: Floats,
     settings: TrainSettings,
     *,
+    afresh: bool = True,
     unit: float = 1.0,
     sigma: float = 1.0,
     progress: Progress = no_progress,
 ) -> Trained:
-    """Learn from patches that were divided by `unit`, and whose noise was `sigma` before that."""
-    count = len(examples.corners)
-    lessons = training_lessons(settings, examples, math.isqrt(start.shape[1]))
-    most = training_max_atoms(settings, math.isqrt(start.shape[1]))
+    """Learn from patches that were divided by `unit`, and whose noise was `sigma` before that.
+
+    `afresh` says that `start` has not been learned from anything.
+    """
+    count, size = len(examples.corners), math.isqrt(start.shape[1])
+    lessons = training_lessons(settings, examples, size, afresh=afresh)
+    most = training_max_atoms(settings, size)
     atoms, sparsity, errors = start, 0.0, []
     for state in rounds_of(examples, start, lessons, max_atoms=most, seed=settings.seed):
         atoms, sparsity = state.learned.atoms, state.atoms_per_patch

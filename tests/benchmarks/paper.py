@@ -24,7 +24,7 @@ from bksvd_cli.model.coding import code_plane
 from bksvd_cli.model.dictionary import overcomplete_dct
 from bksvd_cli.model.inference import Inference, PaperCoder
 from bksvd_cli.model.learning import PAPER_CHUNK
-from bksvd_cli.model.lessons import ROUNDS
+from bksvd_cli.model.lessons import KSVD_ROUNDS, ROUNDS
 from bksvd_cli.model.patches import Grid
 from bksvd_cli.parallel import threads
 from bksvd_cli.restore import denoise
@@ -278,11 +278,12 @@ def table_8(data):
     cases = [(factor, atoms) for factor in (2, 4) for atoms in (256, 320)]
     for (factor, atoms), published in zip(cases, PUBLISHED["VIII"], strict=True):
         noisy = with_noise(shrunk(data.pictures[data.lena], factor), 20, seed=20)
-        options = {"dictionary": overcomplete_dct(atoms, 8), "iterations": ROUNDS, "jobs": 1}
+        options = {"dictionary": overcomplete_dct(atoms, 8), "jobs": 1}
         seconds = []
-        for method in ("greedy", "sequential", "ksvd"):
+        for method, rounds in (("greedy", ROUNDS), ("sequential", ROUNDS), ("ksvd", KSVD_ROUNDS)):
+            options |= {"method": method, "iterations": rounds}
             bksvd_cli.denoise(noisy[:16, :16], method=method)  # Compiles.
-            seconds.append(f"{cpu_seconds(bksvd_cli.denoise, noisy, method=method, **options):.1f}")
+            seconds.append(f"{cpu_seconds(bksvd_cli.denoise, noisy, **options):.1f}")
         print_row("x".join(map(str, noisy.shape)), atoms, *seconds, published)
 
 
