@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bksvd_cli.frames import Floats, Indices
+from bksvd_cli.frames import Flags, Floats, Indices
 from bksvd_cli.kernels.compiler import kernel
 from bksvd_cli.kernels.lanes import LANES, load, pointer, splat, store, total
 from bksvd_cli.kernels.matrices import ONE, ZERO
@@ -51,6 +51,15 @@ def centre(patches: Floats, masks: Floats, means: Floats, energies: Floats, coun
             store(patch, at, values)
             squares += values * values
         means[i], energies[i], counts[i] = mean, total(squares), seen
+
+
+@kernel
+def flatten(busy: Flags, means: Floats, patches: Floats) -> None:
+    """Replace each patch that is not `busy` by its mean."""
+    length = patches.shape[1]
+    for i in range(len(busy)):
+        for at in range(0, 0 if busy[i] else length, LANES):
+            store(pointer(patches), i * length + at, splat(means[i], LANES))
 
 
 @kernel

@@ -17,7 +17,7 @@ from bksvd_cli.kernels.rules import ThresholdRule
 from bksvd_cli.model.patches import Band, Grid, average_bands, cut_patches, taper_of
 from bksvd_cli.reports import Progress, no_progress
 
-CHUNK = 2048  # Patches cut, coded and added back at once, while they are in cache.
+CHUNK = 2800  # Patches cut, coded and added back at once, while they are in cache.
 NO_MOMENTS = Moments(aligned_zeros(0, 0), aligned_zeros(0, 0), aligned_zeros(0), aligned_zeros(0))
 
 
@@ -118,8 +118,8 @@ class AnyCoder(ABC):
             seen=np.empty(length + 1, np.int32),
         )
         partial = counts < self.size**2
-        for masked in (False, True):
-            yield scratch, np.flatnonzero(busy & (partial == masked)).astype(np.int32), masked
+        for masked in (False, True) if partial.any() else (False,):
+            yield scratch, (busy & (partial == masked)).nonzero()[0].astype(np.int32), masked
 
 
 class Coder(AnyCoder):
@@ -151,7 +151,7 @@ class Coder(AnyCoder):
             coding.code(
                 self.tables, self._rule, leak, *pursuit, masks, means, patches, freedoms, moments
             )
-        patches[~busy] = means[~busy, None]
+        coding.flatten(busy, means, patches)
         if len(moments.errors):
             moments.errors[:] += energies @ ~busy, freedoms.sum(), counts.sum()
         freedoms[counts == 0] = np.inf

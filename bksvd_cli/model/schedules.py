@@ -6,31 +6,52 @@ The passes were searched on CC0 photographs at sigma 25 by `tests/benchmarks/sea
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from bksvd_cli.model.coding import Thresholds
 from bksvd_cli.model.groups import GroupPass
 from bksvd_cli.model.learning import Lessons
 from bksvd_cli.model.patches import Grid
 from bksvd_cli.settings import Quality
 
-CODING = Thresholds(first=11.5, fall=1, last=6, flat=0.92, leak=1 / 36)
+CODING = Thresholds(first=11.3, fall=1, last=7, flat=1.05, leak=1 / 36)
 LEARNING = replace(CODING, first=12, last=8, flat=1.4)  # Higher, or the atoms learn the noise.
-LEARNING_IN_STRONG_NOISE = replace(LEARNING, first=15, flat=1.05)
+LEARNING_IN_STRONG_NOISE = replace(LEARNING, first=15, flat=1.1)
 
 STRONG_NOISE = 0.8  # Atoms a patch; a photograph takes about 0.5 at sigma 50 and 1.2 at 25,
 LIGHT_NOISE = 2.5  # and 2 at sigma 15 and 6 at sigma 5.
 COLOUR_GAIN = 2.5  # Brightness sums three channels, so takes this many times a grey image's atoms.
 FULL_IMAGE = 256 * 256  # Learning grows with an image's side, which keeps its cost in proportion.
-LEARNING_PATCHES = {Quality.FAST: 28_000, Quality.BALANCED: 28_000, Quality.BEST: 120_000}
-LEARNING_ROUNDS = {Quality.FAST: 5, Quality.BALANCED: 5, Quality.BEST: 12}
+LEARNING_PATCHES = {Quality.FAST: 12_000, Quality.BALANCED: 24_000, Quality.BEST: 80_000}
+# A factor on those, by atoms a patch. In strong noise patches are cheap and each tells little.
+# Texture that stands clear of the noise repays learning most, until its patches cost too much.
+LEARNING_EFFORT = (
+    (0.6, 2.3),
+    (0.9, 1.0),
+    (1.5, 1.0),
+    (2.2, 3.3),
+    (6.0, 2.0),
+    (12.0, 0.8),
+    (36.0, 0.2),
+)
+ROUND_PATCHES = 4000  # At FULL_IMAGE. More updates on fewer patches adapt the atoms further,
+ROUND_LIMITS = (3, 12)  # but each has a fixed cost.
 
-# A patch costs more the more atoms it takes, and then averaging gains less, so the grid thins.
+# The atoms that the image used least are dropped before coding, which saves time and loses nothing.
+KEPT_ATOMS = {Quality.FAST: 192, Quality.BALANCED: 192, Quality.BEST: 256}
+
+# Up to so many atoms a patch, code this grid. Half the patches lose 0.04 dB: a fair price at the
+# commonest noise levels, and wherever patches cost so much that light noise would be slow.
 GRIDS = (
     (STRONG_NOISE, Grid()),
-    (LIGHT_NOISE, Grid(1, 2, 1)),
-    (5.0, Grid(1, 3, 1)),
-    (10.0, Grid(1, 5, 2)),
+    (1.8, Grid(1, 2, 1)),
+    (3.0, Grid()),
+    (5.0, Grid(1, 2, 1)),
+    (9.0, Grid(1, 3, 1)),
+    (12.0, Grid(1, 5, 2)),
     (math.inf, Grid(1, 8, 3)),
 )
+COARSE_GRIDS = {Quality.FAST: Grid(1, 8, 3), Quality.BALANCED: Grid(1, 3, 1), Quality.BEST: Grid()}
 
 # Columns: size, members, step, pixel_ridge, patch_share, trust, guide_noise, leave, taper.
 _BALANCED_GREY = (
@@ -97,15 +118,15 @@ class Schedule:
 
 def lessons_for(quality: Quality, atoms_per_patch: float, available: int) -> Lessons:
     """How the start dictionary is adapted to an image that has `available` patches."""
-    strong, rounds = atoms_per_patch < STRONG_NOISE, LEARNING_ROUNDS[quality]
-    patches = LEARNING_PATCHES[quality] * math.sqrt(available / FULL_IMAGE)
-    patches *= 2 if strong else min(1, LIGHT_NOISE / atoms_per_patch)
+    effort = float(np.interp(atoms_per_patch, *np.transpose(LEARNING_EFFORT)))
+    patches = LEARNING_PATCHES[quality] * effort
+    rounds = int(np.clip(round(patches / ROUND_PATCHES), *ROUND_LIMITS))
     return Lessons(
         rounds,
-        math.ceil(patches / rounds),
-        LEARNING_IN_STRONG_NOISE if strong else LEARNING,
+        math.ceil(patches / rounds * math.sqrt(available / FULL_IMAGE)),
+        LEARNING_IN_STRONG_NOISE if atoms_per_patch < STRONG_NOISE else LEARNING,
         memory=0.6,
-        overshoot=1.35,
+        overshoot=1.45,
         anchor=60,
         prior=2.2,
     )
@@ -124,7 +145,7 @@ def schedule_for(quality: Quality, atoms_per_patch: float, *, colour: bool) -> S
     change = 1 if atoms_per_patch < STRONG_NOISE else -1 if atoms_per_patch > light else 0
     passes = tuple(_resized(settings, change) for settings in PASSES.get((quality, colour), ()))
     # Colour differences are faint and smooth however sharp the brightness is.
-    coarse = Grid(1, max(grid.across, 3), 1) if colour or atoms_per_patch < light else None
+    coarse = COARSE_GRIDS[quality] if colour or atoms_per_patch < light else None
     if quality is Quality.BEST:
         grid = Grid()
     return Schedule(grid, passes, coarse=coarse)

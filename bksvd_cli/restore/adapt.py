@@ -20,7 +20,7 @@ from bksvd_cli.model.dictionary import (
 from bksvd_cli.model.learning import Examples, coder_for, last_round, learn
 from bksvd_cli.model.lessons import paper_lessons
 from bksvd_cli.model.patches import Grid, patch_means
-from bksvd_cli.model.schedules import CODING, Schedule, lessons_for, schedule_for
+from bksvd_cli.model.schedules import CODING, KEPT_ATOMS, Schedule, lessons_for, schedule_for
 from bksvd_cli.reports import Progress, no_progress
 from bksvd_cli.settings import Method, RestoreSettings
 
@@ -110,5 +110,8 @@ def adapt(
         seed=settings.seed,
         progress=progress,
     )
+    if given is None and lessons.rounds:
+        kept = np.argsort(costs, kind="stable")[: KEPT_ATOMS[settings.effort]]
+        atoms, costs = atoms[kept], costs[kept]
     coder = Coder(atoms, CODING, costs=costs, max_atoms=settings.max_atoms)
     return Adapted(coder, schedule_for(settings.effort, atoms_per_patch, colour=colour))
