@@ -22,9 +22,9 @@ from bksvd_cli.restore.tiles import sample_boxes
 from bksvd_cli.settings import InpaintSettings, Method, NoiseKind, Quality
 
 PERCENTILES = (1, 50, 99)  # So that stars and hot pixels do not set the scale.
-VALUES_SORTED = 20_000
+VALUES_SORTED = 20_000  # Enough for those percentiles.
 MODEL_ERROR = 1 / 80  # Of the contrast: what a sparse code of a noise-free picture leaves.
-MOSTLY_SEEN = 0.75
+MOSTLY_SEEN = 0.75  # With a smaller share, few blocks are whole to measure noise on.
 MOST_BELIEVED = 0.02  # Of the contrast: how much of a doubtful noise level is allowed to blur.
 # Noise, as a share of the contrast, from which thin damage gets some grain, and all of it. If it is
 # correlated it must be stronger, since the fill carries some of it across.

@@ -76,25 +76,26 @@ def fill_frame(
         return _fill_tile(part, damage.crop(tile.outer), fillers, random, with_deviation, progress)
 
     def results() -> Iterator[Restored]:
-        for done, result in enumerate(ordered_map(work, small) if small[1:] else map(work, small)):
-            progress("Filling", stops[done + 1])
+        mapper = ordered_map if len(small) > 1 else map  # A lone tile keeps the threads to itself.
+        for done, result in enumerate(mapper(work, small), 1):
+            progress("Filling", stops[done])
             yield result
         for index, tile in enumerate(large, len(small)):
             yield work(tile, part_of(progress, stops[index], stops[index + 1]))
 
-    done = np.zeros(pixels.shape[:2], bool)
+    written = np.zeros(pixels.shape[:2], bool)
     for tile, result in zip(small + large, results(), strict=True):
         box = _overlap(tile.outer, region) or region
         source, target = box.within(tile.outer).slices, box.within(region).slices
         where = np.nonzero(np.broadcast_to(damage.wanted[box.slices], pixels[target].shape))
         shares = _shares(tile, where[0] + box.top, where[1] + box.left)
-        shares = np.where(done[target][where[:2]], shares, 1)
+        shares = np.where(written[target][where[:2]], shares, 1)
         for whole, part in ((pixels, result.pixels), (deviation, result.deviation)):
             if whole is not None and part is not None:
                 new = part[source][where]
                 old = np.where(shares < 1, whole[target][where], new)
                 whole[target][where] = np.where(shares > 0, old + shares * (new - old), old)
-        done[target][where[:2]] = True
+        written[target][where[:2]] = True
     return Restored(pixels, deviation, damage.crop(region).count())
 
 

@@ -16,8 +16,8 @@ from bksvd_cli.model.pyramid import block_sums, box_means, depths, double, smoot
 
 BLOCK = 12  # The side of what is borrowed. Blocks overlap by half.
 WIDE = 5  # Damage of this depth, so 9 pixels across, is a hole at its scale.
-# The share of the donors' detail that is used, by that count of scales. Detail nearly as coarse as the
-# hole adds most to the error, and is missed least.
+# The share of the donors' detail that is used, by the count of such scales. Detail nearly as
+# coarse as the hole adds most to the error, and is missed least.
 STRENGTHS = (0.0, 0.5, 0.8, 1.0)
 ROUGHNESS_HEADROOM = 1.4  # Texture is at most this times what surrounds it; more is an edge.
 ENERGY_WIDTH = 7  # Over which detail is measured.
@@ -25,8 +25,8 @@ POOL = 8000  # Donors at most. Each batch of blocks looks among a few of them,
 DONORS = 512  # so that neighbours do not repeat the same one.
 BATCH = 16
 DONOR_QUANTILE = 0.75  # Without intact blocks, the quarter with the most seen pixels give.
-ROUGHNESS_WEIGHT = 2.0  # In matching, beside 1 for the shape.
-COLOUR_WEIGHT = 0.5
+ROUGHNESS_WEIGHT = 2.0  # In matching, beside 1 for the shape,
+COLOUR_WEIGHT = 0.5  # and this for the mean colour, which is not borrowed.
 GRAIN_HEADROOM = 1.3  # Grain is at most this times the mean noise; more is the donor's structure.
 LEAST_INTACT = 0.1  # With less of the picture intact the loss is scattered, and no fill stands out.
 LEAST_ENERGY = 1e-4  # Keeps logarithms and ratios finite.
