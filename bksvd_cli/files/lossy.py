@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from bksvd_cli.files.formats import HEAD_BYTES, JPEG, PNG, WEBP, Format, identify
+from bksvd_cli.files.formats import HEAD_BYTES, JPEG, WEBP, Format, identify, lossless_for
 
 
 def lossless_format_of(path: Path) -> Format | None:
@@ -13,8 +13,8 @@ def lossless_format_of(path: Path) -> Format | None:
             return None
         with path.open("rb") as stream:
             format = identify(stream.read(HEAD_BYTES))
-        if format is JPEG and _is_plain_jpeg(path):
-            return PNG
+        if format is JPEG and (mode := _mode_of_plain_jpeg(path)):
+            return lossless_for(cmyk=mode == "CMYK")
         if format in (JPEG, WEBP):
             from bksvd_cli.files.pictures import open_picture
             from bksvd_cli.files.plans import lossless_format
@@ -24,10 +24,10 @@ def lossless_format_of(path: Path) -> Format | None:
     return None
 
 
-def _is_plain_jpeg(path: Path) -> bool:
-    """The usual case, told from the header alone and without loading NumPy."""
+def _mode_of_plain_jpeg(path: Path) -> str | None:
+    """The usual case, one lossy picture, told from the header alone and without loading NumPy."""
     from PIL.JpegImagePlugin import JpegImageFile
 
     with suppress(SyntaxError), JpegImageFile(path) as image:
-        return image.mode != "CMYK" and "mp" not in image.info
-    return False
+        return image.mode if image.quantization and "mp" not in image.info else None
+    return None

@@ -106,7 +106,8 @@ def lossless_format(picture: Picture) -> Format:
     if not picture.lossy:
         return picture.format
     layouts = {plane.layout for plane in picture.planes}
-    return TIFF if len(layouts) > 1 or layouts.pop().colours is Colours.CMYK else PNG
+    cmyk = any(layout.colours is Colours.CMYK for layout in layouts)
+    return formats.lossless_for(cmyk=cmyk, alike=len(layouts) == 1)
 
 
 def _orientation_in(format: Format) -> int:

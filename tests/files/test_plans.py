@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.formats import FITS, FORMATS, GIF, JPEG, PNG, TIFF, WEBP
+from bksvd_cli.files.lossy import lossless_format_of
 from bksvd_cli.files.pictures import open_picture
 from bksvd_cli.files.plans import lossless_format
 from bksvd_cli.frames import Box
@@ -86,8 +87,12 @@ def test_depth_8_spans_the_range_of_the_data(values, dtype, expected):
     assert_allclose(imagecodecs.png_decode(written)[0], expected)
 
 
-def test_a_lossy_input_gets_a_lossless_format_that_can_hold_it():
+def test_a_lossy_input_gets_a_lossless_format_that_can_hold_it(tmp_path):
+    exact = bytes(imagecodecs.jpeg8_encode(noise(8, 8), lossless=True))
     cmyk = pillow(noise(8, 8, 3), "JPEG", mode="CMYK")
-    for data, expected in ((FILES["jpeg"], PNG), (cmyk, TIFF), (FILES["webp"], WEBP)):
+    lossy = [(FILES["jpeg"], PNG), (FILES["jpeg12"], PNG), (FILES["mpo"], PNG), (cmyk, TIFF)]
+    for data, expected in (*lossy, (FILES["webp"], WEBP), (exact, JPEG)):
+        (tmp_path / "in").write_bytes(data)
         with open_picture(data) as picture:
             assert lossless_format(picture) is expected
+            assert (lossless_format_of(tmp_path / "in") or picture.format) is expected

@@ -135,6 +135,11 @@ def looks_like_image(path: Path) -> bool:
         return True
 
 
+def lossless_for(*, cmyk: bool, alike: bool = True) -> Format:
+    """The format that takes a lossy picture's place; `alike` if its pages have one layout."""
+    return PNG if alike and not cmyk else TIFF
+
+
 def split_name(name: str) -> tuple[str, str]:
     """A file name's stem and extension, which may be a double one such as `.fits.gz`."""
     suffixes = Path(name).suffixes
