@@ -142,3 +142,9 @@ def test_compressed_scaled_integers_keep_their_scale_and_blanks():
     unit.header.update(BSCALE=0.5, BZERO=100.0, BLANK=-5)
     back = fits_units(rewrite(fits_bytes(image(None), unit), lambda pixels: pixels + 1))
     assert_array_equal(back[1].data, [[np.nan, 106, 111]])
+
+
+def test_a_long_stamp_declares_its_convention_once():
+    for source in (exposure(), pillow(noise(6, 7), "PNG")):
+        header = fits_units(rewrite(rewrite(source, format=FITS)))[0].header
+        assert header["LONGSTRN"] == "OGIP 1.0" and header.count("LONGSTRN") == 1

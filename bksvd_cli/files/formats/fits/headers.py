@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from astropy.io.fits import Header
+from astropy.io.fits import Card, Header
 
 from bksvd_cli.files.planes import Colours, Layout
 from bksvd_cli.files.samples import bands, step_off, to_type
@@ -134,6 +134,13 @@ def _sign_offset(stored: np.dtype[Any]) -> int:
 def remove(header: Header, *keys: str) -> None:
     for key in keys:
         header.remove(key, ignore_missing=True, remove_all=True)
+
+
+def stamp(header: Header, text: str) -> None:
+    remove(header, STAMP)
+    header[STAMP] = text
+    if len(header.cards[STAMP].image) > Card.length and "LONGSTRN" not in header:
+        header.insert(STAMP, ("LONGSTRN", "OGIP 1.0", "Strings may go on in CONTINUE cards"))
 
 
 def crop(header: Header, box: Box) -> None:

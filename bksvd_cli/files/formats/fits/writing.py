@@ -44,8 +44,8 @@ def _write_units(stream: BinaryIO, output: Output) -> None:
     for number, unit in enumerate(native.units):
         header = unit.header.copy()
         if number == 0:
-            headers.remove(header, headers.STAMP, "CHECKSUM")
-            header[headers.STAMP] = output.stamp
+            headers.remove(header, "CHECKSUM")
+            headers.stamp(header, output.stamp)
         if output.crop and unit.shape[-2:] in shapes:
             headers.remove(header, *headers.CHECKSUMS, *headers.EXTREMES)
             headers.crop(header, output.crop)
@@ -168,7 +168,7 @@ def _write_new(stream: BinaryIO, output: Output) -> None:
         if layout.colours is Colours.RGB:
             header["CTYPE3"] = "RGB"
         if number == 0:
-            header[headers.STAMP] = output.stamp
+            headers.stamp(header, output.stamp)
             for line in "\n".join(output.metadata.comments()).splitlines():
                 header.add_comment(line.encode("unicode_escape").decode())
         _write_picture(stream, output, planes, header, coding)
