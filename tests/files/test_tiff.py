@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.formats import PNG, TIFF
@@ -240,3 +241,19 @@ def test_a_makers_note_keeps_the_offset_that_it_counts_from():
     block = camera_exif()
     written = rewrite(pillow(noise(9, 13, 3), "JPEG", exif=block), format=TIFF)
     assert written.index(b"Maker") == block.removeprefix(b"Exif\0\0").index(b"Maker")
+
+
+def test_a_caption_and_a_comment_share_the_one_description():
+    exif = Image.Exif()
+    exif[270] = "Harbour"
+    jpeg = pillow(noise(8, 8), "JPEG", exif=exif, comment="Scanned")
+    tags = tiff_file(rewrite(jpeg, format=TIFF)).pages.first.tags
+    assert [tag.value for tag in tags.getall(270)] == ["Harbour\nScanned"]
+
+
+def test_jpeg_bands_as_libtiff_writes_them_are_read():
+    bands = np.broadcast_to(np.array([40, 120, 200], "u1")[:, None, None], (3, 16, 16))
+    strips = (pillow(band, "JPEG").replace(b"JFIF", b"none") for band in bands)
+    coding = {"compression": "jpeg", "photometric": "rgb", "planarconfig": "separate"}
+    data = tiff(strips, shape=bands.shape, dtype="u1", **coding)
+    assert_array_equal(tiff_file(rewrite(data)).asarray(), bands)

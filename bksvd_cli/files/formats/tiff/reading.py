@@ -188,6 +188,8 @@ def _page(
 ) -> Page:
     key: Any = source.keyframe
     is_mask = key.is_mask or key.photometric == 4
+    if key.planarconfig == 2:  # Else tifffile tells the JPEG decoder that one band is RGB.
+        key.is_jfif = True
     layout, storage, palette = samples.inspect(
         key,
         None if is_mask else nodata,

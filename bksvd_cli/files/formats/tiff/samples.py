@@ -97,6 +97,8 @@ def inspect(
 def _check_decodable(page: TiffPage) -> None:
     if page.dtype is None or page.dtype.kind not in "buif":
         what = f"samples of {page.bitspersample} bits in format {page.sampleformat}"
+    elif page.bitspersample == 24 and page.dtype.kind == "f" and page.predictor != 1:
+        what = "24-bit floats and a predictor"
     elif page.imagedepth > 1:
         what = "tiles with depth"
     elif page.compression not in TIFF.DECOMPRESSORS:

@@ -150,8 +150,10 @@ def new_tags(output: Output, plane: int) -> list[Tag]:
         tags = with_tags(_descriptive(from_exif), *tags)
         if metadata.xmp:
             tags = with_tags(tags, Tag(Code.XMP, Kind.BYTE, metadata.xmp))
-        if text := "\n".join(metadata.comments()):
-            tags.append(Tag.ascii(Code.DESCRIPTION, text.encode()))
+        if lines := [comment.encode() for comment in metadata.comments()]:
+            if (caption := find(tags, Code.DESCRIPTION)) and caption.text not in (b"", *lines):
+                lines.insert(0, caption.text)
+            tags = with_tags(tags, Tag.ascii(Code.DESCRIPTION, b"\n".join(lines)))
     return tags
 
 
