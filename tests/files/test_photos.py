@@ -1,6 +1,7 @@
 """PNG, JPEG, WebP, GIF, BMP and PNM come back as they were."""
 
 import gzip
+import struct
 
 import imagecodecs
 import numpy as np
@@ -18,6 +19,7 @@ from tests.files.making import (
     XMP,
     camera_exif,
     noise,
+    notes,
     one_of_each,
     opened,
     pillow,
@@ -219,3 +221,42 @@ def test_gif_frames_that_use_the_whole_palette_stay_exact():
     frames = list(noise(2, 60, 60))
     back = frames_of(rewrite(pillow(frames, "GIF")))
     assert_array_equal([pixels[..., 0] for pixels, _ in back], frames)
+
+
+@pytest.mark.parametrize("disposal", [1, 2, 3])
+def test_what_a_gif_frame_leaves_bare_is_transparent(disposal):
+    def frame(left, top, width, height, level, disposal):
+        coded = pillow(np.full((height, width, 3), level, "u1"), "GIF")
+        start = coded.index(b",\0\0\0\0")
+        control = struct.pack("<3sBHH", b"!\xf9\x04", disposal << 2, 5, 0)
+        place = struct.pack("<c4HB", b",", left, top, width, height, coded[10] & 0x87)
+        return control + place + coded[13:start] + coded[start + 10 : -1]
+
+    frames = frame(0, 0, 6, 4, 50, 1), frame(1, 1, 3, 2, 100, disposal), frame(5, 3, 1, 1, 150, 1)
+    data = struct.pack("<6s2H3x", b"GIF89a", 6, 4) + b"".join(frames) + b";"
+    expected = np.full((3, 4, 6), 50)
+    expected[1, 1:3, 1:4], expected[2, 3, 5] = 100, 150
+    expected[2, 1:3, 1:4] = {1: 100, 2: 0, 3: 50}[disposal]
+    for written in (rewrite(data), rewrite(data, format=WEBP)):
+        shown = np.stack([f.convert("LA") for f in ImageSequence.Iterator(opened(written))])
+        assert_array_equal(shown[..., 0] * (shown[..., 1] > 0), expected)
+        assert_array_equal(shown[..., 1] > 0, expected > 0)
+    with open_picture(data) as picture:
+        for index in (2, 0, 1):
+            assert_array_equal(picture.read(index).pixels[..., 0], expected[index])
+
+
+@pytest.mark.parametrize("masks", [(0x7C00, 0x3E0, 0x1F, 0x8000), (0xF00, 0xF0, 0xF, 0xF000)])
+def test_a_16_bit_bmp_keeps_its_alpha(masks):
+    red, _, blue, alpha = masks
+    info = struct.pack("<IiiHHI20x4I52x", 108, 2, 1, 1, 16, 3, *masks)
+    data = struct.pack("<2sI4xI", b"BM", 126, 122) + info + struct.pack("<2H", red | alpha, blue)
+    assert_array_equal(opened(rewrite(data)), [[[255, 0, 0, 255], [0, 0, 255, 0]]])
+
+
+def test_a_hexadecimal_iptc_profile_is_named_and_not_made_a_comment():
+    info = PngImagePlugin.PngInfo()
+    info.add_text("Raw profile type iptc", "\niptc\n       7\n1c02190002696b\n")
+    data = pillow(RAMP, "PNG", pnginfo=info)
+    assert "IPTC" in notes(data, JPEG)
+    assert b"1c0219" not in rewrite(data, format=JPEG) and b"1c0219" in rewrite(data)

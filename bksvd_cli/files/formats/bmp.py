@@ -22,7 +22,8 @@ from bksvd_cli.files.planes import BYTE, Contents, Layout, Output, Plane, Raster
 FILE_HEADER = struct.Struct("<2sI4xI")
 INFO = struct.Struct("<IiiHHIIiiII")
 MASKS = struct.pack("<4I", 0xFF0000, 0xFF00, 0xFF, 0xFF000000)
-COLOUR_SPACE = slice(INFO.size + len(MASKS), 112)  # Its kind, primaries, gammas and intent.
+ALPHA_MASK = slice(INFO.size + 12, INFO.size + len(MASKS))
+COLOUR_SPACE = slice(ALPHA_MASK.stop, 112)  # Its kind, primaries, gammas and intent.
 PROFILE = struct.Struct("<II4x")
 V5_BYTES = COLOUR_SPACE.stop + PROFILE.size
 EMBEDDED, SRGB = b"DEBM", b"BGRs"
@@ -35,16 +36,9 @@ read_stamp = trailing_stamp
 
 def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     data = stream.read()
-    image = BmpImageFile(io.BytesIO(data))
-    samples = SAMPLES[image.mode]
-    layout = Layout.plain(image.height, image.width, samples, top=1 if image.mode == "1" else None)
-    budget.spend(layout, stored_bytes=len(data))
-
-    def decode() -> Raster:
-        shown = BmpImageFile(io.BytesIO(data)).convert(PACKINGS[8 * samples][0])
-        return Raster.split(np.asarray(shown) // np.uint8(255 // layout.white), layout)
-
     info = data[FILE_HEADER.size :][: int.from_bytes(data[FILE_HEADER.size :][:4], "little")]
+    plane = _words_with_alpha(data, info) or _plane(data)
+    budget.spend(plane.layout, stored_bytes=len(data))
     resolution, icc, space = None, None, info[COLOUR_SPACE]
     if len(info) >= INFO.size:
         *_, across, down, _, _ = INFO.unpack_from(info)
@@ -54,7 +48,40 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         icc = data[FILE_HEADER.size + start :][:length]
     calibrated = space.startswith(bytes(4)) and any(space[:-4])
     metadata = Metadata(icc, resolution=resolution, particular=("gamma",) * calibrated)
-    return Contents([Plane(layout, decode)], metadata, space if calibrated or icc else b"")
+    return Contents([plane], metadata, space if calibrated or icc else b"")
+
+
+def _plane(data: bytes) -> Plane:
+    image = BmpImageFile(io.BytesIO(data))
+    samples = SAMPLES[image.mode]
+    layout = Layout.plain(image.height, image.width, samples, top=1 if image.mode == "1" else None)
+
+    def decode() -> Raster:
+        shown = BmpImageFile(io.BytesIO(data)).convert(PACKINGS[8 * samples][0])
+        return Raster.split(np.asarray(shown) // np.uint8(255 // layout.white), layout)
+
+    return Plane(layout, decode)
+
+
+def _words_with_alpha(data: bytes, info: bytes) -> Plane | None:
+    """Pillow drops the alpha of 16-bit pixels, and imagecodecs crashes on a damaged header."""
+    if not any(info[ALPHA_MASK]):
+        return None
+    _, width, height, _, bits, coding, *_ = INFO.unpack_from(info)
+    if (bits, coding) != (16, BIT_FIELDS):
+        return None
+    layout, masks = Layout.plain(abs(height), width, 4), np.frombuffer(info, "<u4", 4, INFO.size)
+
+    def decode() -> Raster:
+        row, start = width + width % 2, FILE_HEADER.unpack_from(data)[2]
+        if start + 2 * row * layout.height > len(data):
+            raise EOFError
+        words = np.frombuffer(data, "<u2", row * layout.height, start).reshape(-1, row)
+        every_word = np.arange(2**16)[:, None]
+        colours = np.rint((every_word & masks) * 255 / np.maximum(masks, 1)).astype(BYTE)
+        return Raster.split(colours[words[:: -1 if height > 0 else 1, :width]], layout)
+
+    return Plane(layout, decode)
 
 
 def write(stream: BinaryIO, output: Output) -> None:

@@ -3,30 +3,39 @@
 import io
 import struct
 from collections.abc import Iterator
+from functools import partial
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image
-from PIL.GifImagePlugin import GifImageFile, getdata
+from PIL.GifImagePlugin import getdata
 
-from bksvd_cli.files.formats.animations import composed_planes, durations_of
+from bksvd_cli.files.formats.animations import durations_of
+from bksvd_cli.files.formats.gif_frames import (
+    CLEAR,
+    HAS_PALETTE,
+    IMAGE,
+    LEAVE,
+    PICTURE,
+    SCREEN,
+    TRAILER,
+    Canvas,
+    Frame,
+    shows_through,
+)
 from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.metadata import Metadata, as_text, first_stamp, is_stamp
 from bksvd_cli.files.metadata.previews import clean_xmp
-from bksvd_cli.files.planes import BYTE, Contents, Layout, Output, Raster, damaged
+from bksvd_cli.files.planes import BYTE, Contents, Layout, Output, Plane, Raster, damaged
 from bksvd_cli.frames import Flags, Samples
 
-SCREEN = struct.Struct("<6sHHBBB")
-IMAGE = struct.Struct("<HHHHB")
-EXTENSION, PICTURE, TRAILER = b"!", b",", b";"
+EXTENSION = b"!"
 CONTROL, COMMENT, APPLICATION = b"!\xf9", b"!\xfe", b"!\xff"
 LOOP, ICC = b"NETSCAPE2.0", b"ICCRGBG1012"
-HAS_PALETTE, FULL_PALETTE = 0x80, 0xF7
-LEAVE, CLEAR = 1, 2  # What becomes of a frame before the next is drawn.
+FULL_PALETTE = 0xF7
 COLOURS = 256
 LONGEST_PIECE = 255
 MILLISECONDS_PER_TICK = 10
-Image.MAX_IMAGE_PIXELS = None  # --max-pixels has been checked by then.
 
 
 class Block(NamedTuple):
@@ -67,7 +76,7 @@ def _blocks(data: bytes) -> Iterator[Block]:
             header = take(IMAGE.size)
             take(_palette_bytes(header[-1]) + 1)
             pieces()
-            yield Block(kind, header, b"")
+            yield Block(kind, header, data[start : stream.tell()])
 
 
 def read_stamp(stream: BinaryIO) -> str | None:
@@ -78,25 +87,28 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     data = stream.read()
     blocks = list(_blocks(data))
     _, width, height, flags, index, aspect = SCREEN.unpack_from(data)
-    background = data[SCREEN.size :][: _palette_bytes(flags)][3 * index :][:3].ljust(3, b"\0")
-    controls: list[bytes] = []
+    palette = data[SCREEN.size :][: _palette_bytes(flags)]
+    background = palette[3 * index :][:3].ljust(3, b"\0")
+    frames: list[Frame] = []
     control = b""
-    for kind, content, _ in blocks:
+    for kind, content, stored in blocks:
         if kind == CONTROL:
             control = content
         elif kind == PICTURE:
-            left, top, across, down, _ = IMAGE.unpack(content)
-            if controls and (left + across > width or top + down > height):
+            frames.append(Frame.of(control, content, stored))
+            if len(frames) == 1:
+                width, height = max(width, frames[0].box.right), max(height, frames[0].box.bottom)
+            elif frames[-1].box.right > width or frames[-1].box.bottom > height:
                 raise damaged("a frame lies outside the picture")
-            width, height = max(width, left + across), max(height, top + down)
-            controls.append(control)
             control = b""
-    transparent = bool(controls and controls[0] and controls[0][0] & 1)
-    budget.spend(Layout.plain(height, width, 3), len(controls), stored_bytes=len(data))
-    grey = GifImageFile(io.BytesIO(data)).mode == "L" and len(controls) == 1 and not transparent
+    budget.spend(Layout.plain(height, width, 3), len(frames), stored_bytes=len(data))
+    transparent = shows_through(frames, height, width)
+    grey = len(frames) == 1 and not transparent and frames[0].opened(palette).mode == "L"
     layout = Layout.plain(height, width, 1 if grey else 3 + transparent)
-    ticks = [int.from_bytes(control[1:3], "little") for control in controls]
+    canvas = Canvas(frames, palette, layout)
+    ticks = [frame.ticks for frame in frames]
     durations = [MILLISECONDS_PER_TICK * n if n or len(ticks) > 1 else None for n in ticks]
+    planes = [Plane(layout, partial(canvas.show, i), duration=t) for i, t in enumerate(durations)]
 
     kept = [
         block
@@ -113,7 +125,6 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         plays=1 if repeats is None else repeats and repeats + 1,
         particular=("application data",) if named.keys() - {LOOP, ICC} else (),
     )
-    planes = composed_planes(GifImageFile, data, layout, durations)
     return Contents(planes, metadata, Native([block.stored for block in kept], aspect, background))
 
 

@@ -1,17 +1,19 @@
 """WebP. The container is assembled here, as libwebp's would merge frames that look alike."""
 
+import io
 import struct
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL.WebPImagePlugin import WebPImageFile
 
-from bksvd_cli.files.formats.animations import composed_planes, durations_of
+from bksvd_cli.files.formats.animations import durations_of
 from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.metadata import Metadata, exif, first_stamp
 from bksvd_cli.files.metadata.previews import clean_xmp
-from bksvd_cli.files.planes import Contents, Layout, Output, Raster
+from bksvd_cli.files.planes import Contents, Layout, Output, Plane, Raster
 
 HEADER_BYTES, FRAME_HEADER_BYTES = 12, 16
 STAMP, LOSSY, LOSSLESS, ALPHA, FRAME = b"BKSV", b"VP8 ", b"VP8L", b"ALPH", b"ANMF"
@@ -72,7 +74,17 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         dropped=("content credentials",) if b"C2PA" in kinds else (),
     )
     native = Native(LOSSY in kinds, by_kind.get(b"ANIM") if frames else None)
-    planes = composed_planes(WebPImageFile, data, layout, durations or [None])
+    opened = cache(lambda: WebPImageFile(io.BytesIO(data)))
+
+    def decode(index: int) -> Raster:
+        opened().seek(index)
+        shown = opened().convert("RGBA" if layout.alphas else "RGB")
+        return Raster.split(np.asarray(shown), layout)
+
+    planes = [
+        Plane(layout, partial(decode, index), duration=duration)
+        for index, duration in enumerate(durations or [None])
+    ]
     return Contents(planes, metadata, native, native.lossy)
 
 

@@ -116,12 +116,15 @@ def kept_chunks(chunks: Iterable[Chunk]) -> list[Chunk]:
 def describe(chunks: Sequence[Chunk], all_kinds: Iterable[bytes]) -> Metadata:
     by_kind = dict(reversed(chunks))
     exif_block, xmp, icc, resolution, texts = by_kind.get(b"eXIf"), None, None, None, []
+    particular = [name for kind, name in PARTICULAR.items() if kind in by_kind]
     for key, text in map(_key_and_text, chunks):
         name, block = _profile(key, text)
         if key == XMP_KEY or name == b"xmp":
             xmp = block or text
         elif name in (b"exif", b"app1"):
             exif_block = exif_block or block.removeprefix(exif.PREFIX)
+        elif name in (b"iptc", b"8bim"):
+            particular.append("IPTC and Photoshop settings")
         elif key:
             texts.append((key.decode("latin-1"), text.decode(errors="replace")))
     with suppress(KeyError, zlib.error):
@@ -136,7 +139,7 @@ def describe(chunks: Sequence[Chunk], all_kinds: Iterable[bytes]) -> Metadata:
         resolution,
         tuple(texts),
         exif.orientation_in(exif.tags_of(exif_block)),
-        particular=tuple(name for kind, name in PARTICULAR.items() if kind in by_kind),
+        particular=tuple(dict.fromkeys(particular)),
         dropped=tuple({OTHER_PICTURES[kind]: 0 for kind in all_kinds if kind in OTHER_PICTURES}),
     )
 
