@@ -40,8 +40,9 @@ def sample_of(series: Series, seed: int) -> Series:
         Frame(part.pixels.copy(), part.unseen())  # A view would keep a stack's frame alive.
         for part in (frame.crop(box) for _, frame, box in sample_boxes(series, seed))
     ]
-    first = series.frames[0] if all(_is_blind(part) for part in parts) else None
-    parts = parts if first is None else [Frame(first.pixels, first.unseen())]
+    if all(map(_is_blind, parts)):  # What little was seen lies elsewhere.
+        wholes = (Frame(frame.pixels, frame.unseen()) for frame in series.frames)
+        parts = [next((whole for whole in wholes if not _is_blind(whole)), parts[0])]
     width = max(part.pixels.shape[1] for part in parts)
     pixels, unseen = [], []
     for part in parts:

@@ -11,7 +11,8 @@ from bksvd_cli.model.holes.fill import Recipe
 from bksvd_cli.model.holes.texture import texture_for
 from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, no_progress, part_of
-from bksvd_cli.restore.damage import Damage, Tile
+from bksvd_cli.restore.damage import Damage
+from bksvd_cli.restore.damage_tiles import Tile
 from bksvd_cli.restore.tiles import result_type
 
 LARGEST_VALUE = 1e9  # In units of a scale; beyond it, sums of squares would overflow float32.
@@ -128,13 +129,15 @@ def _fill_tile(
         seen, wanted = damage.planes(scale.channels)
         if not wanted.any():
             continue
+        planes, anywhere = scale.planes_of(pixels, seen), np.logical_or.reduce(seen)
+        seen[~seen.any(axis=(1, 2))] = anywhere  # A blind channel goes along as zeros.
         planes, variance = fill_channels(
-            scale.planes_of(pixels, seen), seen, wanted, filler.recipe,
+            planes, seen, wanted, filler.recipe,
             with_variance=with_deviation,
             progress=part_of(progress, index / len(fillers), (index + 1) / len(fillers)),
         )  # fmt: skip
         if filler.grain is not None:
-            texture = texture_for(planes, np.logical_or.reduce(seen), filler.grain, random)
+            texture = texture_for(planes, anywhere, filler.grain, random)
             if texture is not None:
                 planes = planes + texture
                 variance = None if variance is None else variance + np.square(texture)

@@ -7,12 +7,14 @@ from typing import Literal, TypedDict, Unpack, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bksvd_cli.errors import UsageError
 from bksvd_cli.frames import Box, Flags, Frame, Restored, Samples, Series
+from bksvd_cli.model.noise.record import NoiseModel
 from bksvd_cli.parallel import threads
 from bksvd_cli.reports import Progress, no_progress, part_of
 from bksvd_cli.restore import denoise as denoising
 from bksvd_cli.restore.arrays import as_series, choose
-from bksvd_cli.restore.damage import Damage, masks_for, with_damage
+from bksvd_cli.restore.damage import Damage, blind_frames, masks_for, with_damage
 from bksvd_cli.restore.estimate_noise import measure
 from bksvd_cli.restore.fill_and_denoise import denoise_filled
 from bksvd_cli.restore.fillers import fit_fillers, sample_of
@@ -37,10 +39,7 @@ class Inpainter:
     fillers: tuple[Filler, ...]
     sigma: float
     denoiser: denoising.Denoiser | None = None
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return () if self.denoiser is None else self.denoiser.warnings
+    warnings: tuple[str, ...] = ()
 
     @property
     def few_counts(self) -> bool:
@@ -82,26 +81,38 @@ def fit(
     settings: InpaintSettings,
     *,
     dictionary: ArrayLike | None = None,
+    noise_model: NoiseModel | None = None,
     progress: Progress = no_progress,
 ) -> Inpainter:
     """Measure the noise of a series and learn its dictionaries, from the pixels that were seen.
 
     Args:
         masks: one for each frame; None to fill what is NaN or declared as no data.
+        noise_model: for denoising, in place of measuring.
     """
+    if noise_model and not settings.denoise:
+        raise UsageError("--noise-model needs --denoise.")
+    blind, warnings = blind_frames(series, masks), []
+    if blind:
+        warnings.append(f"Not filled: a channel without any value, in {blind} frame(s).")
     seen = with_damage(series, masks, settings.grow)
     sample, denoiser, noise = sample_of(seen, settings.seed), None, None
     if settings.denoise:
         shared = {k: v for k, v in asdict(settings).items() if k not in ("denoise", "grow")}
+        denoise_settings = DenoiseSettings(**shared)
+        if noise_model:
+            denoise_settings.check_room_for_noise_model()
         denoiser = denoising.fit(
-            seen, DenoiseSettings(**shared), dictionary=dictionary,
+            seen, denoise_settings, dictionary=dictionary, noise_model=noise_model,
             progress=part_of(progress, 0, FILLING_SHARE),
         )  # fmt: skip
         progress, noise = part_of(progress, FILLING_SHARE, 1), denoiser.noise
+        warnings += denoiser.warnings
     elif settings.sigma is None:
         noise = measure(sample)
     fillers = fit_fillers(sample, noise, settings, dictionary, progress)
-    return Inpainter(settings, fillers, noise.sigma if noise else settings.sigma or 0.0, denoiser)
+    sigma = noise.sigma if noise else settings.sigma or 0.0
+    return Inpainter(settings, fillers, sigma, denoiser, tuple(warnings))
 
 
 class Options(TypedDict, total=False):
@@ -109,6 +120,7 @@ class Options(TypedDict, total=False):
 
     denoise: bool
     grow: int
+    noise_model: NoiseModel | None
     sigma: float | None
     quality: str | None
     method: str
@@ -144,6 +156,7 @@ def inpaint(
     *,
     denoise: bool = False,
     grow: int = 0,
+    noise_model: NoiseModel | None = None,
     sigma: float | None = None,
     quality: str | None = None,
     method: str = "tuned",
@@ -167,6 +180,7 @@ def inpaint(
             what is NaN, infinite, or masked in a masked array is filled.
         denoise: restore the other pixels too. Otherwise they come back as they were.
         grow: widen the mask by this many pixels.
+        noise_model: from `estimate_noise`, for `denoise` to use in place of measuring.
         sigma: the deviation of the seen pixels' noise; measured if None.
         quality: "fast", "balanced" (the default) or "best".
         channel_axis: needed for any other shape; the axes before the last two others are frames.
@@ -187,7 +201,14 @@ def inpaint(
     masks = None if mask is None else masks_for(mask, layout)
     with threads(jobs):
         fitting = part_of(progress, 0, FITTING_SHARE)
-        inpainter = fit(series, masks, settings, dictionary=dictionary, progress=fitting)
+        inpainter = fit(
+            series,
+            masks,
+            settings,
+            dictionary=dictionary,
+            noise_model=noise_model,
+            progress=fitting,
+        )
         stops = np.linspace(FITTING_SHARE, 1, len(series.frames) + 1)
         results = [
             inpainter.restore(

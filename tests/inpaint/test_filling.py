@@ -4,9 +4,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import binary_dilation, gaussian_filter, laplace
 from skimage.restoration import inpaint_biharmonic
 
-from bksvd_cli import denoise, inpaint
-from bksvd_cli.errors import ImageError
+from bksvd_cli import denoise, estimate_noise, inpaint
+from bksvd_cli.errors import ImageError, UsageError
 from bksvd_cli.model.dictionary import overcomplete_dct
+from bksvd_cli.restore.arrays import as_series
+from bksvd_cli.restore.inpaint import fit
+from bksvd_cli.settings import InpaintSettings
 from tests.inpaint.scenes import (
     colour_photograph,
     hole,
@@ -99,6 +102,15 @@ def test_denoising_too_beats_biharmonic_and_then_denoising():
     assert 0.8 < np.mean(np.abs(result - clean) < 1.645 * deviation) < 0.97
 
 
+def test_a_noise_model_is_used_in_place_of_measuring():
+    noisy, mask = 100 + noise(SHAPE, 10), scratches(SHAPE)
+    right, too_low = (estimate_noise(noise(SHAPE, sigma, seed=2)) for sigma in (10, 1))
+    assert rms(inpaint(noisy, mask, denoise=True, noise_model=right) - 100) < 3
+    assert rms(inpaint(noisy, mask, denoise=True, noise_model=too_low) - 100) > 8
+    with pytest.raises(UsageError, match="needs --denoise"):
+        inpaint(noisy, mask, noise_model=right)
+
+
 def test_other_channels_tell_what_one_channel_lacks():
     image, mask = colour_photograph().astype(np.float32), hole(SHAPE, 20, 30, 30)
     damaged = image.copy()
@@ -159,6 +171,25 @@ def test_one_seen_pixel_fills_a_whole_picture():
     mask = np.ones((70, 130), bool)
     mask[69, 3] = False
     assert_array_equal(inpaint(np.where(mask, 0, 77), mask), 77)
+
+
+@pytest.mark.parametrize("denoising", [False, True])
+@pytest.mark.parametrize("masked", [False, True])
+def test_frames_and_channels_without_any_value_pass_through(masked, denoising):
+    clean, mask = np.array([colour_photograph(48)] * 3, float), scratches((48, 48))
+    stack = clean.copy()
+    stack[:, mask] = stack[0] = stack[1, ..., 2] = np.nan
+    result = inpaint(stack, mask if masked else None, channel_axis=-1, denoise=denoising)
+    blind = np.isnan(stack).all(axis=(1, 2), keepdims=True)
+    assert_array_equal(np.isnan(result), np.broadcast_to(blind, stack.shape))
+    assert np.nanmean(np.abs(result - clean)[:, mask]) < 0.2 * clean.std()
+    (warning,) = fit(as_series(stack, -1)[0], None, InpaintSettings()).warnings
+    assert "without any value, in 2 frame" in warning
+
+
+def test_a_picture_without_any_value_is_refused():
+    with pytest.raises(ImageError, match="nothing to fill from"):
+        inpaint(np.full(SHAPE, np.nan))
 
 
 def test_an_empty_mask_gives_a_copy():

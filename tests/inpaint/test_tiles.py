@@ -5,7 +5,7 @@ from skimage import data
 
 from bksvd_cli import inpaint
 from bksvd_cli.frames import Box, Frame, Series
-from bksvd_cli.restore import damage
+from bksvd_cli.restore import damage_tiles
 from bksvd_cli.restore.damage import Damage
 from bksvd_cli.restore.inpaint import fit
 from bksvd_cli.settings import InpaintSettings, Quality
@@ -46,8 +46,8 @@ def test_a_hole_is_not_cut():
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(damage, "TILE_CELLS", 12)
-    monkeypatch.setattr(damage, "UNSPLIT_CELLS", 6)
+    monkeypatch.setattr(damage_tiles, "TILE_CELLS", 12)
+    monkeypatch.setattr(damage_tiles, "UNSPLIT_CELLS", 6)
 
 
 def test_tiles_cost_no_quality(request):
