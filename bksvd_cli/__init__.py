@@ -1,8 +1,8 @@
 """Restore images with Bayesian K-SVD: `denoise`, `inpaint`, `train` and `estimate_noise`."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
+TYPE_CHECKING = False  # Importing typing would delay the command's handler for Ctrl-C.
 if TYPE_CHECKING:
     from bksvd_cli.restore.denoise import denoise
     from bksvd_cli.restore.estimate_noise import estimate_noise

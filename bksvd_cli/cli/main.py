@@ -1,4 +1,4 @@
-"""The entry point: the command runs on a thread of its own, so that a signal is heard at once.
+"""The process: the command runs on a thread of its own, so that a signal is heard at once.
 
 Python handles signals on the main thread, between bytecodes. Kernels and the compiler can go
 seconds without one, and the compiler's callbacks swallow KeyboardInterrupt.
