@@ -63,6 +63,16 @@ def test_a_residual_of_noise_raises_no_alarm(reports):
         assert abs(report["residual"]["correlation"]) < 0.1
 
 
+def test_chance_raises_no_alarm_on_small_images(tmp_path):
+    for seed in range(30):
+        save(tmp_path / f"in/{seed}.png", np.random.default_rng(seed).normal(100, 12, (16, 16)))
+    save(tmp_path / "in/tiny.png", noisy(shape=(6, 6)))
+    arguments = "in", "-o", "out", "--sigma", 12, "--residual", "out", "--json"
+    reports = bksvd("denoise", *arguments, cwd=tmp_path, status=0).reports
+    assert max(report["residual"]["ratio"] or 0 for report in reports) > 1.05
+    assert not any(report["warnings"] for report in reports)
+
+
 def test_a_comparison_shows_deep_data_and_several_planes(folder, reports):
     still, planes = (load(folder / f"side/{name}.compare.png") for name in ("sky", "stack"))
     assert len(planes) > 3 * len(still)

@@ -15,6 +15,9 @@ from bksvd_cli.run.delivery import Delivery
 # From here on a tenth of the residual's energy is picture. Default runs stay below 0.97, on white
 # noise and on that of cameras and microscopes alike; --strength 2 gives 1.08 and more.
 STRUCTURE_RATIO = 1.05
+# Both levels are estimates. On n independent pixels their ratio scatters by about 1 / sqrt(n).
+STANDARD_ERRORS = 3
+FEWEST_GRAINS = 64  # In a smaller image no noise is measured, so the ratio says nothing.
 SAMPLED_PIXELS = 20_000  # Enough for the mean of the noise's variance over a frame.
 
 
@@ -36,6 +39,7 @@ class ResidualCheck:
         self._hot_pixels = hot_pixels
         self._models: dict[int, NoiseModel] = {}
         self._moments = ResidualMoments()
+        self._grains = 0.0  # How many independent pixels the residual has.
 
     def add(self, step: Step) -> None:
         residual, seen, region = step.residual(), step.restorer.seen, step.plan.region(step.series)
@@ -48,11 +52,17 @@ class ResidualCheck:
             residual[sizes >= least] = np.nan
         if step.series not in self._models:
             self._models[step.series] = measure(seen)
-        self._moments.add(residual, _noise_level(self._models[step.series], step.after.pixels))
+        model = self._models[step.series]
+        self._moments.add(residual, _noise_level(model, step.after.pixels))
+        grain = max(bundle.grains[0].size for bundle in model.bundles)
+        self._grains += np.count_nonzero(np.isfinite(residual[..., 0])) / grain**2
 
     def conclude(self, plan: Plan, stamp: str, delivery: Delivery, findings: Findings) -> None:
         moments = self._moments
-        structured = moments.ratio > STRUCTURE_RATIO
+        structured = bool(
+            self._grains >= FEWEST_GRAINS
+            and moments.ratio > STRUCTURE_RATIO + STANDARD_ERRORS / math.sqrt(self._grains)
+        )
         findings.figures["residual"] = {
             "rms": moments.rms,
             "ratio": moments.ratio,
