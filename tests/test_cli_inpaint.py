@@ -80,3 +80,10 @@ def test_without_a_mask_nan_is_filled_and_the_rest_can_be_denoised(tmp_path):
     assert outcome.reports[0]["sigma"] == pytest.approx(12, rel=0.2)
     assert (tifffile.imread(tmp_path / "u.tif") > 0).all()
     np.testing.assert_array_equal(np.isnan(tifffile.imread(tmp_path / "r.tif")), scratch(45))
+
+
+def test_a_crop_that_misses_the_damage_is_not_called_an_empty_mask(tmp_path):
+    save(tmp_path / "a.png", scene())
+    save(tmp_path / "m.png", scratch(40) * 255)
+    outcome = bksvd("inpaint", "a.png", "--mask", "m.png", "--crop", "0,0,20,20", cwd=tmp_path)
+    assert outcome.status == 0 and "empty inside --crop" in outcome.stderr

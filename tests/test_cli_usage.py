@@ -1,11 +1,12 @@
 """Help, completion, and options that cannot apply. None of it may load the numerical code."""
 
+import os
 import re
 
 import pytest
 
 from bksvd_cli import __version__
-from tests.commands import bksvd, noisy, on_terminal, save, tree
+from tests.commands import ROOT, bksvd, noisy, on_terminal, save, tree
 
 IMPORTS = {"PYTHONPROFILEIMPORTTIME": 1}
 EVERYWHERE = "--help --jobs --seed --json --quiet --max-pixels --recursive --method --output"
@@ -40,6 +41,18 @@ def test_help_fits_80_columns_with_examples_first(command):
     assert set(f"{EVERYWHERE} {OPTIONS[command]}".split()) <= set(listed)
 
 
+def test_ctrl_c_while_the_program_loads_gives_no_traceback(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys\n"
+        "def interrupt(event, details):\n"
+        "    if event == 'import' and details[0] == 'bksvd_cli.cli.main':\n"
+        "        os.kill(os.getpid(), 2)\n"
+        "sys.addaudithook(interrupt)\n"
+    )
+    path = os.pathsep.join(map(str, (tmp_path, ROOT)))
+    assert bksvd("--version", env={"PYTHONPATH": path}, status=130).stdout == ""
+
+
 def test_version():
     assert bksvd("--version", status=0).stdout == f"bksvd {__version__}\n"
 
@@ -70,6 +83,11 @@ def folder(tmp_path_factory):
     [
         ("denoise a.png --quality superb", "'fast', 'balanced', 'best'"),
         ("denoise a.png --method greedy --quality best", "--quality does not apply"),
+        ("denoise a.png clean.png", "no input clean.png. If it is the output, put -o"),
+        ("inpaint a.png b.png", "If b.png is the mask, put --mask"),
+        ("denoise a.png --mask b.png", "). See --help."),
+        ("train a.png -o atoms.png", "use --atlas"),
+        ("estimate-noise a.png -o noise.png", "use --plot"),
         ("denoise a.png --sigma nan", "--sigma must be a number"),
         ("denoise a.png --sigma 5 --noise-model m.json", "--noise-model cannot go with"),
         ("denoise a.png -j 0", "--jobs must be 1 or more"),

@@ -51,7 +51,9 @@ def run() -> int:
         return int(leaving.code or 0)
     except typer.TyperException as error:
         if complaint := " ".join(error.format_message().split()):  # Empty once help is shown.
-            messages.complain(f"{complaint.replace('Value error, ', '')} See --help.")
+            sentence = complaint.replace("Value error, ", "")
+            stop = "" if sentence.endswith((".", "?")) else "."
+            messages.complain(f"{sentence}{stop} See --help.")
         return status.USAGE
     except BksvdError as error:
         messages.complain(str(error))

@@ -56,17 +56,28 @@ def of_measuring(output: str | None, plot: str | None) -> dict[Role, Destination
     destinations = _optional(Role.PLOT, plot, _as_figure)
     if output is None:
         return destinations
-    model = Destination(output, lambda _: (NOISE_MODEL_SUFFIX, None), lambda *_: None, "noise")
+    model = Destination(
+        output,
+        lambda _: (NOISE_MODEL_SUFFIX, None),
+        lambda name, _: _refuse_picture(name, "a noise model, such as camera.json", "--plot"),
+        "noise",
+    )
     return {Role.OUTPUT: model, **destinations}
 
 
 def of_training(output: str, atlas: str | None) -> dict[Role, Target]:
     targets = {Role.OUTPUT: Target(_one_file("-o", output))}
+    _refuse_picture(output, "a dictionary, such as atoms.npz", "--atlas")
     if atlas is not None:
         targets[Role.ATLAS] = Target.of(
             _one_file("--atlas", atlas), _format_by_extension(atlas, PNG)
         )
     return targets
+
+
+def _refuse_picture(name: str, content: str, drawing_option: str) -> None:
+    if format_of(Path(name).name):
+        raise UsageError(f"-o names {content}. To draw {name}, use {drawing_option}.")
 
 
 def _one_file(option: str, value: str) -> Path | None:

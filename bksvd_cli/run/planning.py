@@ -66,6 +66,8 @@ def plan(
 ) -> list[Task]:
     """One task for each input of this shard. `reads` and `writes` hold the options' values."""
     batch = is_batch(names)
+    if batch and Role.OUTPUT in writes and writes[Role.OUTPUT].value is None:
+        _refuse_forgotten_option(names, reads)
     folders = {role: _checked_folder(role, to, batch=batch) for role, to in writes.items()}
     given = {role: path for role, path in reads.items() if path}
     aside = [*given.values(), *filter(None, folders.values())]
@@ -115,6 +117,19 @@ def plan_training(
     if not overwrite:
         [outcome] = _protecting_inputs([outcome], [outcome, *lessons])
     return lessons, outcome
+
+
+def _refuse_forgotten_option(names: Sequence[str], reads: Mapping[Role, Path | None]) -> None:
+    """Many tools take their output or their mask as a second name. Here that is a second input."""
+    if len(names) != 2 or STREAM in names:
+        return
+    second = names[1]
+    if not identity(Path(second)):
+        raise UsageError(f"There is no input {second}. If it is the output, put -o before it.")
+    if Role.MASK in reads and reads[Role.MASK] is None:
+        raise UsageError(
+            f"If {second} is the mask, put --mask before it. Several inputs need -o with a folder."
+        )
 
 
 def _checked_folder(role: Role, destination: Destination, *, batch: bool) -> Path | None:

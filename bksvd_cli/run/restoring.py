@@ -157,7 +157,8 @@ def _report_filling(
         findings.notes.append(f"filled {100 * share:.3g}% ({filled:,} pixels)")
         if not filled:
             lack = "The mask is empty" if Role.MASK in task.reads else NO_MASK
-            findings.warnings.append(f"{lack}, so nothing was filled.")
+            where = " inside --crop" if job.crop else ""
+            findings.warnings.append(f"{lack}{where}, so nothing was filled.")
         others = sum(plane.layout.shape != plan.picture.shape for plane in plan.picture.planes)
         if others and Role.MASK in task.reads:
             findings.warnings.append(f"Not filled: {others} page(s) of another size than the mask.")

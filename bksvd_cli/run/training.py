@@ -88,7 +88,7 @@ def _findings(trained: Trained) -> Findings:
         f"{trained.atoms_per_patch:.2f} atoms a patch",
         f"mutual coherence {trained.coherence:.3f}",
     ]
-    if errors:
+    if len(errors) > 1:
         notes.append(f"error from {errors[0]:.4g} to {errors[-1]:.4g} in {len(errors)} rounds")
     return Findings(trained.sigma, list(trained.warnings), trained.summary(), notes)
 
