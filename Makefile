@@ -1,5 +1,5 @@
 PYTHON ?= python3
-VENV ?= .venv
+VENV := .venv
 BIN := $(VENV)/bin
 
 .PHONY: install demo test lint bench paper dictionary samples clean
@@ -36,7 +36,7 @@ samples: $(VENV)/.installed
 	$(BIN)/python sample_images/make_samples.py
 
 clean:
-	rm -rf $(VENV) out dist
+	rm -rf .venv out dist
 
 .PHONY: need-data
 need-data:

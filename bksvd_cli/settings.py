@@ -1,7 +1,7 @@
 """What the user chose, checked once for the command and for Python alike."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import StrEnum
 
 from bksvd_cli.errors import UsageError
@@ -55,6 +55,14 @@ class CodingSettings:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        for field in fields(self):
+            if (value := getattr(self, field.name)) is None:
+                continue
+            if field.type in (float, float | None):  # A NumPy integer would wrap when squared.
+                object.__setattr__(self, field.name, float(value))
+            elif field.type in (int, int | None):
+                _require(value % 1 == 0, f"{field.name} must be a whole number, not {value}.")
+                object.__setattr__(self, field.name, int(value))
         _check_range("--sigma", self.sigma, 0)
         _check_range("--iterations", self.iterations, 0)
         _check_range("--max-atoms", self.max_atoms, 1)

@@ -75,7 +75,8 @@ class GroupPass:
 
 def find_groups(guide: Floats, references: Indices, settings: GroupPass) -> Indices:
     """(n_references, k): the corners of the patches nearest each reference, itself among them."""
-    groups = np.empty((len(references), settings.members), np.int32)
+    # Kernels write through these, so they are valid even if an overflow leaves too few matches.
+    groups = references[:, None].repeat(settings.members, axis=1)
     match(guide, references, settings.size, aligned_zeros(*settings.window), groups)
     return groups
 

@@ -10,6 +10,7 @@ import numpy as np
 from bksvd_cli.frames import Floats
 from bksvd_cli.kernels.lanes import aligned_copy
 from bksvd_cli.model.patches import spread, taper_of
+from bksvd_cli.model.pyramid import block_sums
 
 COARSE_BLUR = 2.0  # Pixels. Finer detail is better estimated at full size.
 COARSE_SHARE = 0.8  # The two scales' errors are partly independent, so a blend beats either.
@@ -38,8 +39,7 @@ def wide_blur(plane: Floats, deviation: float) -> Floats:
 
 def _halved(plane: Floats) -> Floats:
     """Sums of 2x2 pixels over 2, which keeps white noise at variance 1."""
-    rows = plane[::2] + plane[1::2]
-    return (rows[:, ::2] + rows[:, 1::2]) * np.float32(0.5)
+    return block_sums(plane) * np.float32(0.5)
 
 
 def with_coarse_scale(

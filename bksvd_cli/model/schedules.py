@@ -17,6 +17,7 @@ from bksvd_cli.settings import Quality
 CODING = Thresholds(first=11.3, fall=1, last=7, flat=1.05, leak=1 / 36)
 LEARNING = replace(CODING, first=12, last=8, flat=1.4)  # Higher, or the atoms learn the noise.
 LEARNING_IN_STRONG_NOISE = replace(LEARNING, first=15, flat=1.1)
+ADAPTING = Lessons(0, 0, LEARNING, memory=0.6, overshoot=1.45, anchor=60, prior=2.2)
 
 STRONG_NOISE = 0.8  # Atoms a patch; a photograph takes about 0.5 at sigma 50 and 1.2 at 25,
 LIGHT_NOISE = 2.5  # and 2 at sigma 15 and 6 at sigma 5.
@@ -29,8 +30,9 @@ LEARNING_EFFORT = (
     (0.6, 2.3),
     (0.9, 1.0),
     (1.5, 1.0),
-    (2.2, 3.3),
-    (6.0, 2.0),
+    (2.1, 5.5),
+    (3.0, 5.5),
+    (5.5, 2.0),
     (12.0, 0.8),
     (36.0, 0.2),
 )
@@ -45,7 +47,7 @@ KEPT_ATOMS = {Quality.FAST: 192, Quality.BALANCED: 192, Quality.BEST: 256}
 GRIDS = (
     (STRONG_NOISE, Grid()),
     (1.8, Grid(1, 2, 1)),
-    (3.0, Grid()),
+    (3.5, Grid()),
     (5.0, Grid(1, 2, 1)),
     (9.0, Grid(1, 3, 1)),
     (12.0, Grid(1, 5, 2)),
@@ -121,14 +123,11 @@ def lessons_for(quality: Quality, atoms_per_patch: float, available: int) -> Les
     effort = float(np.interp(atoms_per_patch, *np.transpose(LEARNING_EFFORT)))
     patches = LEARNING_PATCHES[quality] * effort
     rounds = int(np.clip(round(patches / ROUND_PATCHES), *ROUND_LIMITS))
-    return Lessons(
-        rounds,
-        math.ceil(patches / rounds * math.sqrt(available / FULL_IMAGE)),
-        LEARNING_IN_STRONG_NOISE if atoms_per_patch < STRONG_NOISE else LEARNING,
-        memory=0.6,
-        overshoot=1.45,
-        anchor=60,
-        prior=2.2,
+    return replace(
+        ADAPTING,
+        rounds=rounds,
+        patches=math.ceil(patches / rounds * math.sqrt(available / FULL_IMAGE)),
+        rule=LEARNING_IN_STRONG_NOISE if atoms_per_patch < STRONG_NOISE else LEARNING,
     )
 
 

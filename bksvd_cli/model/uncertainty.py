@@ -26,6 +26,11 @@ WEIGHTS_FILE = Path(__file__).with_name("error_weights.json")
 GRID = Grid(5, 5, 2)  # Every pixel still meets two patches or more, at a twelfth of the coding.
 VARIANCE_LIMITS = (1e-3, 1.5)  # Beyond these the fit would be extrapolating.
 QUIET_FREEDOM = 0.25  # Patches that use fewer degrees of freedom remove the noise whole.
+LEAST_QUIET_SHARE = 0.02  # With less quiet ground than this, its evidence fades out.
+NEAR, AROUND, FAR = 1, 14, 24  # Blurs in pixels: the fainter a clue, the more pixels it needs.
+# These keep the logs finite, and each clue within the range that the fit has seen.
+SLOPE_LIMITS, FREEDOM_LIMITS, DISAGREEMENT_LIMITS = (0.003, 30), (0.1, 36), (0.01, 10)
+LOST_LIMITS, EXCESS_LIMITS = (-0.1, 0.4), (-0.7, 0.5)
 
 
 def _posterior(observed: Floats, result: Floats, coder: AnyCoder) -> Floats:
@@ -50,23 +55,24 @@ def _posterior(observed: Floats, result: Floats, coder: AnyCoder) -> Floats:
     return average_bands(estimate_band, grid, size, taper, np.zeros((2, *result.shape), np.float32))
 
 
-def _plane_clues(observed: Floats, result: Floats, coder: AnyCoder) -> list[Floats]:
-    """The first two are what a colour difference also needs to know of brightness.
+def _log(clue: Floats, limits: tuple[float, float]) -> Floats:
+    return np.log(np.minimum(clue, limits[1]) + limits[0])
 
-    The constants keep the logs finite, and the clues within the range that the fit has seen.
-    """
+
+def _plane_clues(observed: Floats, result: Floats, coder: AnyCoder) -> list[Floats]:
+    """The first two are what a colour difference also needs to know of brightness."""
     freedom, disagreement = _posterior(observed, result, coder)
     down, across = np.gradient(result)
-    slope = np.log(np.minimum(blur(down * down + across * across, 1), 30) + 0.003)
-    busy = np.log(wide_blur(freedom, 16) + 0.1)
+    slope = _log(blur(down * down + across * across, NEAR), SLOPE_LIMITS)
+    busy = _log(wide_blur(freedom, AROUND), FREEDOM_LIMITS)
     # Where no atom was used, what was removed beyond the noise is detail that is now missing.
     excess, quiet = np.square(observed - result) - 1, 1 / np.square(1 + freedom / QUIET_FREEDOM)
-    lost = np.clip(wide_blur(excess * quiet, 24) / (wide_blur(quiet, 24) + 0.02), -0.1, 0.4)
-    excess = np.clip(wide_blur(excess, 12), -0.7, 0.5)
+    lost = wide_blur(excess * quiet, FAR) / (wide_blur(quiet, FAR) + LEAST_QUIET_SHARE)
+    lost, excess = lost.clip(*LOST_LIMITS), wide_blur(excess, AROUND).clip(*EXCESS_LIMITS)
     return [
         slope,
-        np.log(freedom + 0.1),
-        np.log(np.minimum(blur(disagreement, 1), 10) + 0.01),
+        _log(freedom, FREEDOM_LIMITS),
+        _log(blur(disagreement, NEAR), DISAGREEMENT_LIMITS),
         *(busy, excess, lost),
         *(slope * slope, slope * busy, slope * lost, busy * busy, busy * excess, busy * lost),
     ]

@@ -57,6 +57,7 @@ def as_series(image: ArrayLike, channel_axis: int | None = None) -> tuple[Series
             "Pass real numbers, and at least one pixel",
         )
     native = np.dtype(np.uint8) if pixels.dtype == bool else pixels.dtype.newbyteorder("=")
+    native = np.dtype(np.float64) if native.itemsize > 8 else native
     pixels = pixels.astype(native, copy=False)
     unnamed = channel_axis is None and pixels.ndim == 3 and pixels.shape[2] <= MOST_UNNAMED_CHANNELS
     axis = -1 if unnamed else channel_axis
@@ -86,5 +87,6 @@ def as_series(image: ArrayLike, channel_axis: int | None = None) -> tuple[Series
 
 
 def _looks_like_alpha(channel: Samples) -> bool:
-    """Most of an alpha channel is opaque or clear, which no noisy band is."""
-    return 2 * np.count_nonzero((channel == channel.max()) | (channel == 0)) > channel.size
+    """Alpha is mostly opaque or clear. So may sparse counts be, but few of those are the largest."""
+    opaque, clear = np.count_nonzero(channel == channel.max()), np.count_nonzero(channel == 0)
+    return bool(2 * (opaque + clear) > channel.size and 4 * opaque >= channel.size - clear)

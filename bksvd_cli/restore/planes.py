@@ -61,11 +61,17 @@ def restore_planes(
     """
     coder, schedule = adapted.coder, adapted.schedule
     channels, height, width = planes.shape
+    thin = min(height, width) < coder.size
+    if thin:  # A mirror image would turn its noise into stripes, so what is added counts as unseen.
+        schedule, seen = (
+            replace(schedule, passes=()),
+            np.ones((height, width), bool) if seen is None else seen,
+        )
     side = max([coder.size] + [settings.least_side for settings in schedule.passes])
     if min(height, width) < side:
         extra = ((0, max(side - height, 0)), (0, max(side - width, 0)))
         planes = np.pad(planes, ((0, 0), *extra), mode="symmetric")
-        seen = None if seen is None else np.pad(seen, extra, mode="symmetric")
+        seen = None if seen is None else np.pad(seen, extra, "constant" if thin else "symmetric")
 
     coding_cost = CODING_COST / (schedule.grid.down * schedule.grid.across)
     coded = coding_cost / (coding_cost + sum(settings.cost for settings in schedule.passes))

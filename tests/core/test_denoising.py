@@ -127,3 +127,20 @@ def test_alpha_comes_back_as_it_was():
 def test_bad_options_are_refused(options):
     with pytest.raises(UsageError):
         denoise(GREY, **options)
+
+
+def test_numpy_numbers_serve_as_options():
+    image = noisy(GREY[:64, :64], 16)
+    actual = denoise(image.astype(np.longdouble), sigma=np.uint8(16), iterations=2.0)
+    assert_array_equal(actual, denoise(image, sigma=16, iterations=2))
+
+
+def test_a_band_of_sparse_counts_is_not_taken_for_alpha():
+    counts = np.random.default_rng(0).poisson(0.4, GREY.shape)
+    result = denoise(np.dstack([noisy(GREY, 20), counts]), quality="fast")
+    assert psnr(GREY, result[..., 0]) > 30
+
+
+@pytest.mark.parametrize("shape", [(1, 400), (400, 2), (4, 400)])
+def test_an_image_thinner_than_a_patch_is_denoised(shape):
+    assert denoise(noisy(np.zeros(shape), 10), sigma=10).std() < 4
