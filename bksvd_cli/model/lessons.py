@@ -15,7 +15,7 @@ KSVD_ROUNDS = 10  # As in Elad & Aharon (2006).
 PATCHES = {  # In a round: for the quick methods, all that 256x256 pixels hold.
     Method.GREEDY: 65_536,
     Method.KSVD: 65_536,
-    Method.SEQUENTIAL: 24_576,
+    Method.SEQUENTIAL: 8192,
     Method.VARIATIONAL: 1536,
 }
 BATCH, MEMORY = 4096, 0.8
