@@ -1,5 +1,7 @@
 """Further passes at smaller sizes, for the blotches of correlated noise that exceed a patch."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bksvd_cli.frames import Flags, Floats
@@ -10,9 +12,17 @@ from bksvd_cli.restore.adapt import Adapted
 from bksvd_cli.restore.planes import Estimate, restore_planes
 
 HALVINGS = 2
-COARSE_SHARE = 0.25  # Of the time.
+SPARED_PASSES = 2
+COARSE_SHARE = 0.2  # Of the time.
 COARSE_BLUR = 1.0  # Pixels. Keeps a smaller size to the frequencies that it does better.
 SMALLEST_SIDE = 64  # Half of anything smaller has too few patches to compare.
+
+
+def _lighter(adapted: Adapted) -> Adapted:
+    """Only the lowest frequencies of a smaller size are kept, and those need fewer passes."""
+    schedule = adapted.schedule
+    passes = schedule.passes[-max(len(schedule.passes) - SPARED_PASSES, 2) :]
+    return replace(adapted, schedule=replace(schedule, passes=passes))
 
 
 def restore_across_scales(
@@ -43,7 +53,7 @@ def restore_across_scales(
     noisy /= 2
     restored /= 2
     coarse, _ = restore_across_scales(
-        noisy, adapted, origin=(origin[0] // 2, origin[1] // 2),
+        noisy, _lighter(adapted), origin=(origin[0] // 2, origin[1] // 2),
         progress=part_of(progress, 1 - COARSE_SHARE, 1), halvings=halvings - 1,
     )  # fmt: skip
     _, height, width = planes.shape

@@ -70,11 +70,11 @@ def _transform(samples: Samples) -> Blocks:
         centred = samples - origin  # Before narrowing, so that a large offset costs no precision.
         steps = np.abs(centred[:, :, -1])
         reach = float(np.median(steps[steps > 0]) if steps.any() else np.abs(centred).max())
-        unit = math.ldexp(1.0, math.frexp(reach)[1])
+        unit = reach or 1.0
         centred /= unit
         narrow = centred.astype(np.float32, copy=False)
     coefficients = narrow.clip(-largest, largest, out=narrow) @ _without_slopes(side).T
-    means = origin[..., 0] + coefficients[..., 0].astype(np.float64) * (unit / side)
+    means = samples.mean(axis=2, dtype=np.float64)
     coefficients[..., 0] = 0
     return Blocks(samples, means, coefficients, unit)
 

@@ -14,10 +14,10 @@ from bksvd_cli.model.noise.flat import flat_variance
 TIES = 0.5  # In an exactly drawn block, most pixels equal their neighbour...
 TILT = 1.6  # ...and, unlike sparse photons, they favour the low frequencies.
 FAINT = 1 / 128  # Of the range: ties among such small steps come from rounding.
-BOLD = 0.4  # Of the range, within one block.
+BOLD = 0.401  # Of the range, within one block; not round, so that no 8-bit step ties with it.
 SMALL_STEP = 0.15  # Of a block's typical step. An eighth of the steps of noise are smaller,
 SMALL_STEPS = 0.27  # and more than this share of those of type.
-MOSTLY = 0.4  # Of the blocks that are not faint.
+MANY = 0.4  # Of the blocks that are not faint.
 CLEAN_MAJORITY = 25  # Noise-free blocks for each flat noisy one that make an image noise-free...
 PHOTOGRAPH_SHARE = 0.1  # ...unless the others are at least this many...
 PHOTOGRAPH_DETAIL = 1 / 64  # ...and have no more of the range in their finest detail than this.
@@ -34,9 +34,9 @@ def may_hold_noise(samples: Samples, low: Doubles, high: Doubles) -> Flags:
         if 2 * np.count_nonzero(low[sparse] > TILT * high[sparse]) > sparse.sum():
             usable &= ~sparse
     tilted = visible & (low > TILT * high)
-    if tilted.sum() > MOSTLY * visible.sum():
+    if tilted.sum() > MANY * visible.sum():
         bold = _bold(samples, span)
-        if np.count_nonzero(_stroked(samples[bold & tilted])) > MOSTLY * visible.sum():
+        if np.count_nonzero(_stroked(samples[bold & tilted])) > MANY * visible.sum():
             usable &= ~bold
     if 2 * usable.sum() < len(usable) and usable.any():
         variance, flat = flat_variance(low[usable], high[usable])

@@ -14,6 +14,7 @@ LEAST_FLAT_SHARE = 0.01
 MOST_ROUNDS = 12
 TILT_SHARE = 0.04  # Most pictures have this share of flat blocks.
 MEDIAN_TO_MEAN = 1.04  # For the ratio of two chi-squared variables, of 11 and 28 degrees.
+TIE_DIGITS = 12
 TINY = 1e-12  # Beside a variance of about 1.
 
 _FREQUENCY = np.add.outer(np.arange(SIDE), np.arange(SIDE)).ravel()
@@ -67,6 +68,8 @@ def tilt(coefficients: Floats) -> float:
 
 def brightness_bins(means: Doubles, usable: Flags, count: int) -> np.ndarray:
     """Ranges halfway between equally wide and equally full, so that rare levels get their own."""
+    # Rounded, so that blocks with equal means share a range whatever the image's units.
+    means = ((means - means.min()) / (np.ptp(means) or 1)).round(TIE_DIGITS)
     ordered = np.sort(means[usable])
     if not len(ordered) or ordered[0] == ordered[-1]:
         return np.zeros(len(means), np.intp)

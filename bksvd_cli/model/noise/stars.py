@@ -35,7 +35,9 @@ def keep_flux(restored: Samples, noisy: Samples, sigma: float) -> None:
     stars = sliding_window_view(padded, _DISTANCE.shape)[rows, columns]
     stars = stars - np.median(stars[:, _RIM], axis=1)[:, None, None]
     first_peak = stars.reshape(len(stars), _DISTANCE.size).argmax(axis=1) == _DISTANCE.argmin()
-    alone = first_peak & (stars[:, _RIM].max(axis=1) < ISOLATED * stars[:, RADIUS, RADIUS])
+    heights = stars[:, RADIUS, RADIUS]
+    alone = first_peak & (heights > BRIGHT * sigma)
+    alone &= stars[:, _RIM].max(axis=1) < ISOLATED * heights
     if not alone.any():
         return
     rows, columns, stars = rows[alone], columns[alone], stars[alone]
