@@ -126,6 +126,15 @@ class InpaintSettings(RestoreSettings):
         super().__post_init__()
         _check_range("--grow", self.grow, 0)
 
+    @property
+    def denoising(self) -> DenoiseSettings:
+        """The settings of the denoiser that --denoise adds."""
+        return DenoiseSettings(**{f.name: getattr(self, f.name) for f in fields(RestoreSettings)})
+
+    def check_room_for_noise_model(self) -> None:
+        _require(self.denoise, "--noise-model needs --denoise.")
+        self.denoising.check_room_for_noise_model()
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(CodingSettings):

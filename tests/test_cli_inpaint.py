@@ -87,3 +87,13 @@ def test_a_crop_that_misses_the_damage_is_not_called_an_empty_mask(tmp_path):
     save(tmp_path / "m.png", scratch(40) * 255)
     outcome = bksvd("inpaint", "a.png", "--mask", "m.png", "--crop", "0,0,20,20", cwd=tmp_path)
     assert outcome.status == 0 and "empty inside --crop" in outcome.stderr
+
+
+def test_denoising_takes_a_noise_model(tmp_path):
+    save(tmp_path / "a.png", noisy(sigma=12))
+    save(tmp_path / "other.png", noisy(sigma=6))
+    save(tmp_path / "m.png", scratch(40) * 255)
+    [model] = bksvd("estimate-noise", "other.png", "-o", "n.json", "--json", cwd=tmp_path).reports
+    arguments = "a.png", "--mask", "m.png", "--denoise", "--noise-model", "n.json", "--json"
+    [report] = bksvd("inpaint", *arguments, cwd=tmp_path, status=0).reports
+    assert report["sigma"] == pytest.approx(model["sigma"]) and model["sigma"] < 8

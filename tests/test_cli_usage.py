@@ -16,7 +16,7 @@ RESTORING = (
 )
 OPTIONS = {
     "denoise": f"{RESTORING} --strength --noise --noise-model --chroma --hot-pixels",
-    "inpaint": f"{RESTORING} --mask --fill --grow --denoise",
+    "inpaint": f"{RESTORING} --mask --fill --grow --denoise --noise-model",
     "train": "--overwrite --atoms --patch-size --patches --iterations --sigma --dictionary "
     "--atlas --mask",
     "estimate-noise": "--noise --plot",
@@ -84,6 +84,7 @@ def folder(tmp_path_factory):
         ("denoise a.png --quality superb", "'fast', 'balanced', 'best'"),
         ("denoise a.png --method greedy --quality best", "--quality does not apply"),
         ("denoise a.png clean.png", "no input clean.png. If it is the output, put -o"),
+        ("inpaint a.png --noise-model m.json", "--noise-model needs --denoise"),
         ("inpaint a.png b.png", "If b.png is the mask, put --mask"),
         ("denoise a.png --mask b.png", "). See --help."),
         ("train a.png -o atoms.png", "use --atlas"),

@@ -1,6 +1,5 @@
 """`bksvd denoise`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from bksvd_cli.cli.options import (
@@ -9,10 +8,16 @@ from bksvd_cli.cli.options import (
     Reading,
     Running,
     Sigma,
-    input_option,
     option,
 )
-from bksvd_cli.cli.restoring import Checking, QualityOption, Spreading, Writing, restore
+from bksvd_cli.cli.restoring import (
+    Checking,
+    NoiseModelOption,
+    QualityOption,
+    Spreading,
+    Writing,
+    restore,
+)
 from bksvd_cli.run.tasks import Role
 from bksvd_cli.settings import DenoiseSettings, NoiseKind
 
@@ -41,12 +46,7 @@ def denoise(
             help="auto (default), white, poisson or correlated. --sigma alone means white.",
         ),
     ] = NoiseKind.AUTO,
-    noise_model: Annotated[
-        Path | None,
-        input_option(
-            RESTORING, "--noise-model", "FILE", "Use a model from bksvd estimate-noise -o."
-        ),
-    ] = None,
+    noise_model: NoiseModelOption = None,
     checking: Checking,
     coding: Coding,
     running: Running,
@@ -71,7 +71,5 @@ def denoise(
         chroma=chroma,
         hot_pixels=hot_pixels,
     )
-    if noise_model:
-        settings.check_room_for_noise_model()
     groups = writing, reading, checking, coding, running, spreading
     restore(settings, {Role.NOISE_MODEL: noise_model}, groups)

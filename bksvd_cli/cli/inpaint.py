@@ -13,7 +13,14 @@ from bksvd_cli.cli.options import (
     input_option,
     option,
 )
-from bksvd_cli.cli.restoring import Checking, QualityOption, Spreading, Writing, restore
+from bksvd_cli.cli.restoring import (
+    Checking,
+    NoiseModelOption,
+    QualityOption,
+    Spreading,
+    Writing,
+    restore,
+)
 from bksvd_cli.run.tasks import Fill, Role
 from bksvd_cli.settings import InpaintSettings
 
@@ -44,6 +51,7 @@ def inpaint(
         bool, option(RESTORING, "--denoise", help="Remove the noise from the rest as well.")
     ] = False,
     sigma: Sigma = None,
+    noise_model: NoiseModelOption = None,
     checking: Checking,
     coding: Coding,
     running: Running,
@@ -67,4 +75,4 @@ def inpaint(
     )
     check_fill(fill, mask)
     groups = writing, reading, checking, coding, running, spreading
-    restore(settings, {Role.MASK: mask}, groups, fill=fill)
+    restore(settings, {Role.MASK: mask, Role.NOISE_MODEL: noise_model}, groups, fill=fill)

@@ -29,6 +29,10 @@ from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Quality
 QualityOption = Annotated[
     Quality | None, option(RESTORING, metavar="LEVEL", help="fast, balanced (default) or best.")
 ]
+NoiseModelOption = Annotated[
+    Path | None,
+    input_option(RESTORING, "--noise-model", "FILE", "Use a model from bksvd estimate-noise -o."),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +48,7 @@ class Writing:
         option(
             FILES,
             metavar="EXT",
-            help="png, tif, jpg, webp, bmp, gif, pnm or fits. Default: the input's.",
+            help="png, tif, jpg, webp, bmp, gif, pnm, pfm or fits. Default: the input's.",
         ),
     ] = None
     depth: Annotated[
@@ -136,6 +140,8 @@ def restore(
     writing, reading, checking, coding, running, spreading = groups
     if coding.update_coefficients and coding.dictionary and not coding.iterations:
         raise UsageError("--update-coefficients needs --iterations when --dictionary is given.")
+    if reads[Role.NOISE_MODEL]:
+        settings.check_room_for_noise_model()
     job = RestoreJob(
         settings=settings,
         fill=fill,

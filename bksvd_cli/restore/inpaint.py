@@ -1,13 +1,12 @@
 """Inpainting: learn from the pixels that were seen, fill the others, and denoise all if asked."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bksvd_cli.errors import UsageError
 from bksvd_cli.frames import Box, Flags, Frame, Restored, Samples, Series
 from bksvd_cli.model.noise.record import NoiseModel
 from bksvd_cli.parallel import threads
@@ -20,7 +19,7 @@ from bksvd_cli.restore.fill_and_denoise import denoise_filled
 from bksvd_cli.restore.fillers import fit_fillers, sample_of
 from bksvd_cli.restore.filling import Filler, fill_frame
 from bksvd_cli.restore.tiles import MARGIN
-from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Method, Quality
+from bksvd_cli.settings import InpaintSettings, Method, Quality
 
 FITTING_SHARE = 0.1  # Of the time.
 FILLING_SHARE = 0.5  # Of the time, with denoising.
@@ -90,20 +89,16 @@ def fit(
         masks: one for each frame; None to fill what is NaN or declared as no data.
         noise_model: for denoising, in place of measuring.
     """
-    if noise_model and not settings.denoise:
-        raise UsageError("--noise-model needs --denoise.")
+    if noise_model:
+        settings.check_room_for_noise_model()
     blind, warnings = blind_frames(series, masks), []
     if blind:
         warnings.append(f"Not filled: a channel without any value, in {blind} frame(s).")
     seen = with_damage(series, masks, settings.grow)
     sample, denoiser, noise = sample_of(seen, settings.seed), None, None
     if settings.denoise:
-        shared = {k: v for k, v in asdict(settings).items() if k not in ("denoise", "grow")}
-        denoise_settings = DenoiseSettings(**shared)
-        if noise_model:
-            denoise_settings.check_room_for_noise_model()
         denoiser = denoising.fit(
-            seen, denoise_settings, dictionary=dictionary, noise_model=noise_model,
+            seen, settings.denoising, dictionary=dictionary, noise_model=noise_model,
             progress=part_of(progress, 0, FILLING_SHARE),
         )  # fmt: skip
         progress, noise = part_of(progress, FILLING_SHARE, 1), denoiser.noise

@@ -7,6 +7,7 @@ from functools import partial
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.pictures import Picture
 from bksvd_cli.frames import Flags, Floats, Restored, Series
+from bksvd_cli.model.noise.record import NoiseModel
 from bksvd_cli.reports import Progress
 from bksvd_cli.run.jobs import RestoreJob
 from bksvd_cli.run.opening import series_masks, start_dictionary
@@ -35,44 +36,48 @@ Fit = Callable[[Progress], Restorer]
 
 
 def prepare_fits(job: RestoreJob, task: Task, picture: Picture) -> list[Fit]:
-    """Read the dictionary and the mask or noise model. Return the work to do for each series."""
-    dictionary = start_dictionary(task)
+    """Read the dictionary, the noise model and the mask. Return the work to do for each series."""
+    dictionary, models = start_dictionary(task), _noise_models(task, picture)
     if isinstance(job.settings, InpaintSettings):
         masks = series_masks(task, picture, job.fill)
         return [
-            partial(_fit_inpainter, series, its_masks, job.settings, dictionary)
-            for series, its_masks in zip(picture.series, masks, strict=True)
+            partial(_fit_inpainter, series, its_masks, job.settings, dictionary, model)
+            for series, its_masks, model in zip(picture.series, masks, models, strict=True)
         ]
-    return _denoiser_fits(job.settings, task, picture, dictionary)
+    return [
+        partial(_fit_denoiser, series, job.settings, dictionary, model)
+        for series, model in zip(picture.series, models, strict=True)
+    ]
 
 
-def _denoiser_fits(
-    settings: DenoiseSettings, task: Task, picture: Picture, dictionary: Floats | None
-) -> list[Fit]:
+def _noise_models(task: Task, picture: Picture) -> Sequence[NoiseModel | None]:
+    """One for each series."""
+    path = task.reads.get(Role.NOISE_MODEL)
+    if path is None:
+        return [None] * len(picture.series)
+    from bksvd_cli.files.noise_models import read_noise_models
+
+    models = read_noise_models(path)
+    if len(models) != len(picture.series):
+        cause = f"it has {len(picture.series)} series of planes, but {path} has {len(models)}"
+        raise FileError(picture.name, cause, "Estimate the model from a file of the same kind")
+    return models
+
+
+def _fit_denoiser(
+    series: Series,
+    settings: DenoiseSettings,
+    dictionary: Floats | None,
+    model: NoiseModel | None,
+    progress: Progress,
+) -> Restorer:
     from bksvd_cli.restore import denoise
 
-    models = None
-    if path := task.reads.get(Role.NOISE_MODEL):
-        from bksvd_cli.files.noise_models import read_noise_models
-
-        models = read_noise_models(path)
-        if len(models) != len(picture.series):
-            cause = f"it has {len(picture.series)} series of planes, but {path} has {len(models)}"
-            raise FileError(picture.name, cause, "Estimate the model from a file of the same kind")
-
-    def fit(index: int, progress: Progress) -> Restorer:
-        series = picture.series[index]
-        denoiser = denoise.fit(
-            series,
-            settings,
-            dictionary=dictionary,
-            noise_model=models[index] if models else None,
-            progress=progress,
-        )
-        few_counts = denoiser.noise.few_counts and settings.strength > 0
-        return Restorer(denoiser.sigma, few_counts, denoiser.warnings, denoiser.restore, series)
-
-    return [partial(fit, index) for index in range(len(picture.series))]
+    denoiser = denoise.fit(
+        series, settings, dictionary=dictionary, noise_model=model, progress=progress
+    )
+    few_counts = denoiser.noise.few_counts and settings.strength > 0
+    return Restorer(denoiser.sigma, few_counts, denoiser.warnings, denoiser.restore, series)
 
 
 def _fit_inpainter(
@@ -80,12 +85,15 @@ def _fit_inpainter(
     masks: list[Flags] | None,
     settings: InpaintSettings,
     dictionary: Floats | None,
+    model: NoiseModel | None,
     progress: Progress,
 ) -> Restorer:
     from bksvd_cli.restore import inpaint
     from bksvd_cli.restore.damage import with_damage
 
-    inpainter = inpaint.fit(series, masks, settings, dictionary=dictionary, progress=progress)
+    inpainter = inpaint.fit(
+        series, masks, settings, dictionary=dictionary, noise_model=model, progress=progress
+    )
     restore = partial(inpainter.restore, mask=masks[0] if masks else None)
     seen = with_damage(series, masks, settings.grow)
     return Restorer(inpainter.sigma, inpainter.few_counts, inpainter.warnings, restore, seen)
