@@ -148,3 +148,10 @@ def test_a_long_stamp_declares_its_convention_once():
     for source in (exposure(), pillow(noise(6, 7), "PNG")):
         header = fits_units(rewrite(rewrite(source, format=FITS)))[0].header
         assert header["LONGSTRN"] == "OGIP 1.0" and header.count("LONGSTRN") == 1
+
+
+def test_gzipped_tiles_do_not_depend_on_the_time(monkeypatch):
+    data = fits_bytes(fits.PrimaryHDU(), fits.CompImageHDU(noise(6, 7, dtype="f4")))
+    first = rewrite(data)
+    monkeypatch.setattr("time.time", lambda: 10**9)
+    assert rewrite(data) == first

@@ -21,6 +21,7 @@ from bksvd_cli.files.samples import bands
 from bksvd_cli.frames import Frame, Samples
 
 GZIP_LEVEL = 1
+GZIP_TIME = np.arange(4, 8)  # Its bytes in a gzip header.
 LOSSLESS_FOR_INTEGERS = ("RICE_1", "GZIP_1", "GZIP_2")
 
 
@@ -147,7 +148,20 @@ def _compressed(header: fits.Header, stored: Samples, unit: Unit) -> bytes:
             hdu.header[key] = header[key], header.comments[key]
     buffer, primary = io.BytesIO(), fits.PrimaryHDU()
     fits.HDUList([primary, hdu]).writeto(buffer, output_verify="ignore")
-    return buffer.getvalue()[BLOCK_BYTES:]
+    extension = buffer.getvalue()[BLOCK_BYTES:]
+    return _without_times(extension) if method.startswith("GZIP") else extension
+
+
+def _without_times(extension: bytes) -> bytes:
+    """astropy puts the time into each gzipped tile, so that no two runs would be alike."""
+    stream, edited = io.BytesIO(extension), bytearray(extension)
+    table = fits.Header.fromfile(stream)
+    rows, row_bytes, start = table["NAXIS2"], table["NAXIS1"], stream.tell()
+    size = 8 if "Q" in table["TFORM1"] else 4  # A row begins with its tile's length and offset.
+    offsets = np.ndarray(rows, f">i{size}", extension, start + size, (row_bytes,))
+    heap = start + table.get("THEAP", rows * row_bytes)
+    np.frombuffer(edited, np.uint8)[heap + offsets.astype(np.int64)[:, None] + GZIP_TIME] = 0
+    return bytes(edited)
 
 
 def _write_new(stream: BinaryIO, output: Output) -> None:
