@@ -81,6 +81,17 @@ def test_a_comparison_shows_deep_data_and_several_planes(folder, reports):
     assert np.diff(before[::9, ::9].astype(int)).std() > np.diff(after[::9, ::9].astype(int)).std()
 
 
+def test_a_comparison_shows_one_bit_and_cmyk_pictures_in_their_own_tones(tmp_path):
+    grey = Image.fromarray(np.where(scene() > 180, 200, 60).astype(np.uint8))
+    (tmp_path / "in").mkdir()
+    grey.convert("1", dither=Image.Dither.NONE).save(tmp_path / "in/bit.png")
+    grey.convert("CMYK").save(tmp_path / "in/ink.tif")
+    bksvd("denoise", "in", "-o", "out", "--compare", "shown", cwd=tmp_path, status=0)
+    for name, tones in (("bit", [0, 255]), ("ink", [60, 200])):
+        before = load(tmp_path / f"shown/{name}.png")[40:440, 10:510]
+        assert np.unique(before).tolist() == tones
+
+
 def test_a_crop_is_that_part_of_the_upright_result(folder):
     bksvd("denoise", "in", "-o", "crops", "--crop", "5,10,30,20", cwd=folder, status=0)
     upright = {

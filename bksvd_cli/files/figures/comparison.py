@@ -18,10 +18,10 @@ SMALLEST_GAMMA = 0.25  # Any steeper, and the noise of an empty background would
 MARKER = (255, 210, 0)
 
 
-def viewable(values: Samples, *, colour: bool) -> Samples:
-    """One or three channels, by a linear map that suits pictures and residuals alike."""
+def viewable(values: Samples, *, colour: bool, paper: int = 0) -> Samples:
+    """One or three channels. `paper` is the light where there is no ink: 0 for a residual."""
     if colour and values.shape[2] == 4:  # CMYK: more ink is less light.
-        return -(values[..., :3].astype(np.float32) + values[..., 3:])
+        return paper - (values[..., :3].astype(np.float32) + values[..., 3:])
     if values.shape[2] == 1 or (colour and values.shape[2] == 3):
         return values
     return values.mean(axis=2, keepdims=True, dtype=np.float32)
@@ -54,17 +54,19 @@ def _busiest(interest: Floats, side: int, height: int, width: int) -> Box:
     return Box(top, left, top + rows, left + columns)
 
 
-def draw_plane(before: Samples, after: Samples, *, as_stored: bool, repaired: bool) -> Image.Image:
+def draw_plane(
+    before: Samples, after: Samples, *, white: int | None, repaired: bool
+) -> Image.Image:
     """Six panels for one upright plane of one or three channels.
 
-    Values are stretched, unless they are 8-bit and shown `as_stored`. The detail is where most was
+    Values are shown from 0 to `white`, or stretched if it is None. The detail is where most was
     changed if the plane was `repaired`, and else where most is to see.
     """
     height, width = before.shape[:2]
     residual = np.subtract(before, after, dtype=np.float32)
     residual[~np.isfinite(residual)] = 0
     survey = layout.fitted(after, SURVEY_SIDE)
-    tone, stretch = (lambda values: values / 255, "") if as_stored else _stretch(survey)
+    tone, stretch = (lambda values: values / white, "") if white else _stretch(survey)
     if repaired:
         interest = layout.fitted((before != after).any(axis=2, keepdims=True), SURVEY_SIDE)[..., 0]
     else:

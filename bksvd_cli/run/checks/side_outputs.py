@@ -120,10 +120,10 @@ def _captions(picture: Picture, most: int) -> dict[tuple[int, int], str]:
     return captions
 
 
-def _view(step: Step, values: Samples) -> Samples:
+def _view(step: Step, values: Samples, paper: int = 0) -> Samples:
     picture = step.plan.picture
     colour = picture.series[step.series].colour
-    return picture.to_upright(comparison.viewable(values, colour=colour))
+    return picture.to_upright(comparison.viewable(values, colour=colour, paper=paper))
 
 
 def _map_panel(values: Callable[[Step], Floats], step: Step, *, alone: bool) -> Floats:
@@ -140,9 +140,15 @@ def _comparison_panel(step: Step, *, repaired: bool) -> Any:
         if absent is not None:
             after = np.where(absent & (after == before), np.float32(np.nan), after)
             before = np.where(absent, np.float32(np.nan), before)
+    picture = step.plan.picture
+    stored = next(
+        plane.layout
+        for plane, members in zip(picture.planes, picture.members, strict=True)
+        if any(member.series == step.series for member in members)
+    )
     return comparison.draw_plane(
-        _view(step, before),
-        _view(step, after),
-        as_stored=step.before.pixels.dtype == np.uint8 and step.before.pixels.shape[2] != 4,
+        _view(step, before, stored.white),
+        _view(step, after, stored.white),
+        white=stored.white if stored.dtype == np.uint8 else None,
         repaired=repaired,
     )
