@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+from functools import partial
 
 import pytest
 
@@ -114,12 +115,14 @@ def test_signals_leave_no_partial_file_and_a_rerun_finishes(tmp_path):
 
     def stopped_by(number):
         before = len(list(out.glob("[0-9].png")))
-        process = start(*arguments, cwd=tmp_path)
+        without_nohup = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+        process = start(*arguments, cwd=tmp_path, preexec_fn=without_nohup)
         wait_for(lambda: len(list(out.glob("[0-9].png"))) > before and drafts(out), process)
         process.send_signal(number)
         return finish(process).status
 
     assert stopped_by(signal.SIGTERM) == 143 and not drafts(out)
+    assert stopped_by(signal.SIGHUP) == 129 and not drafts(out)
     assert stopped_by(signal.SIGKILL) == -signal.SIGKILL and drafts(out)
     survivors = {name: data for name, data in tree(out).items() if name.endswith(".png")}
 

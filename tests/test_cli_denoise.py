@@ -160,3 +160,9 @@ def test_a_cold_start_says_so_and_can_be_interrupted(tmp_path):
     outcome = finish(process)
     assert (outcome.status, outcome.stderr) == (130, "Interrupted.\n")
     assert {path.name for path in tmp_path.iterdir()} <= {"a.png", "cache"}
+
+
+def test_a_closed_standard_error_does_not_stop_the_work(tmp_path):
+    save(tmp_path / "a.png", noisy())
+    bksvd("denoise", "a.png", cwd=tmp_path, preexec_fn=lambda: os.close(2), status=0)
+    assert rms(load(tmp_path / "a.denoised.png"), scene()) < 6

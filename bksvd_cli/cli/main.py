@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 from bksvd_cli.cli import status
@@ -23,11 +24,15 @@ BLAS_THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM
 def main() -> NoReturn:
     """Run `bksvd` with the process's arguments, and exit."""
     ending: queue.SimpleQueue[int] = queue.SimpleQueue()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    stopping = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Not nohup.
+        stopping.append(signal.SIGHUP)
+    for number in stopping:
         signal.signal(number, lambda number, _: ending.put(status.SIGNALLED + number))
     # BLAS is held to one thread anyway. Saying so early spares starting a pool that only spins.
     os.environ.update(dict.fromkeys(BLAS_THREAD_LIMITS, "1"))
     gc.set_threshold(COLLECT_AFTER)
+    sys.stderr = sys.stderr or Path(os.devnull).open("w", errors="replace")  # noqa: SIM115  2>&-
 
     def command() -> None:
         code = status.FAILED
