@@ -24,7 +24,8 @@ from bksvd_cli.model.scales import blur, wide_blur
 
 WEIGHTS_FILE = Path(__file__).with_name("error_weights.json")
 GRID = Grid(5, 5, 2)  # Every pixel still meets two patches or more, at a twelfth of the coding.
-VARIANCE_LIMITS = (1e-3, 1.5)  # Beyond these the fit would be extrapolating.
+VARIANCE_LIMITS = (1e-3, 1.4)  # Beyond these the fit would be extrapolating.
+CAUTION = 1.07  # Finely textured pictures err a little more than those of the fit.
 QUIET_FREEDOM = 0.25  # Patches that use fewer degrees of freedom remove the noise whole.
 LEAST_QUIET_SHARE = 0.02  # With less quiet ground than this, its evidence fades out.
 NEAR, AROUND, FAR = 1, 14, 24  # Blurs in pixels: the fainter a clue, the more pixels it needs.
@@ -98,4 +99,4 @@ def error_variance(observed: Floats, result: Floats, coder: AnyCoder, *, grouped
         total[:], *weights = _weights()["grouped" if grouped else "sparse"][role]
         for weight, plane in zip(weights, planes, strict=True):
             total += weight * plane
-    return np.exp(np.clip(logs, *np.log(VARIANCE_LIMITS, dtype=np.float32)))
+    return CAUTION * np.exp(np.clip(logs, *np.log(VARIANCE_LIMITS, dtype=np.float32)))

@@ -62,7 +62,7 @@ def training_cases(pictures):
         scene = scene if colour else scene.mean(axis=2, keepdims=True)
         grain = random.choice(GRAINS) / np.sqrt(scene.shape[2])
         scene = scene + random.normal(0, grain, (FIT_SIDE, FIT_SIDE, 1))
-        scene += random.normal(0, grain / 2, scene.shape)  # Some of it has colour.
+        scene += random.normal(0, 0.6 * grain, scene.shape)  # Some of it has colour.
         planes = np.einsum("pc,ijc->pij", opponent_basis(np.ones(scene.shape[2])), scene)
         yield planes / FIT_SIGMAS[(index + 2 * turn) % len(FIT_SIGMAS)]
 
