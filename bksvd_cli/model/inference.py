@@ -23,6 +23,7 @@ OMP_MARGIN = 1.15  # K-SVD stops at this many sigma of residual (Elad & Aharon, 
 OMP_LEAST_GAIN = 1e-6  # Of the noise variance: an atom that explains less is rounding error.
 LEAST_GAIN = 0.1  # In log evidence: a patch has converged when no step gains this much.
 MOST_RATE = 5.0  # A held lambda shrinks coefficients by its root in sigmas; more blurs the picture.
+MOST_LENGTH = 2000.0  # Of a patch, in sigmas. Beyond it, float32's errors pass for signal.
 MOST_STEPS = 1000  # Of Algorithm 1 on one patch. Photographs take a few for each atom.
 
 
@@ -78,24 +79,31 @@ class PaperCoder(AnyCoder):
     def explain(
         self, patches: Floats, masks: Floats | None = None, moments: Moments = NO_MOMENTS
     ) -> Coded:
-        """Like `code`, but return the whole posterior."""
+        """Like `code`, but return the whole posterior.
+
+        Departure: a patch longer than MOST_LENGTH is coded as if scaled down to that. What is left
+        of it is then more than noise, so it keeps its seen pixels.
+        """
         noise = np.float32(self.inference.noise)
         patches /= noise
         centred = self.centre(patches, masks)
         masks = np.broadcast_to(centred.masks, patches.shape)
+        loud = np.flatnonzero(centred.energies > MOST_LENGTH**2)
+        excess = np.linalg.norm(patches[loud].astype(float), axis=1, keepdims=True) / MOST_LENGTH
+        patches[loud] /= excess
+        centred.energies[loud] = MOST_LENGTH**2
         posterior = self._pursue(patches, centred)
         if self.inference.method is Method.SEQUENTIAL:
             posterior = self.revise(patches, masks, posterior.gammas)
         elif self.inference.method is Method.VARIATIONAL:
             posterior = self._vary(patches, masks, posterior.gammas)
 
-        fits, means = posterior.means @ self.tables.atoms, centred.means
+        fits, shifts = posterior.means @ self.tables.atoms, np.zeros_like(centred.means)
         residuals = patches - fits
         if (gaps := centred.counts < self.size**2).any():
             residuals *= masks
             shifts = gaps * residuals.sum(axis=1) / np.maximum(centred.counts, 1)
             residuals -= masks * shifts[:, None]
-            means = means + shifts
         if len(moments.uses):
             if not self.inference.updates_coefficients:  # Refitting works on the residuals instead.
                 x, filled = posterior.means, fits + residuals  # An unseen pixel takes its estimate.
@@ -105,7 +113,9 @@ class PaperCoder(AnyCoder):
             free_means = np.count_nonzero(gaps & (centred.counts > 0))
             freedom = posterior.freedoms.sum() + free_means
             moments.errors[:] += np.vdot(residuals, residuals), freedom, centred.counts.sum()
-        np.multiply(fits + means[:, None], noise, out=patches)
+        fits += shifts[:, None]
+        fits[loud] = (fits[loud] + residuals[loud]) * excess
+        np.multiply(fits + centred.means[:, None], noise, out=patches)
         return Coded(posterior, residuals, masks)
 
     @cached_property

@@ -18,6 +18,7 @@ CONTRAST_PERCENTILES = (1, 50, 99)  # So that stars and hot pixels do not set th
 VALUES_SORTED = 4000
 MODEL_ERROR = 1 / 60  # Of the contrast: what a few atoms leave of a noise-free photograph.
 LEAST_NOISE_PIXELS = 1024  # With fewer, detail cannot be told from noise, and is taken for detail.
+LARGEST = 1e6  # Units. Values further out mark bad pixels, and would overflow float32's sums.
 CHUNK = 4096  # Patches copied at once.
 
 
@@ -54,8 +55,8 @@ def sources_in(series: Series, sigma: float | None, seed: int) -> Iterator[Sourc
         if sigma is None and len(values) >= LEAST_NOISE_PIXELS:
             noise = _noise_of(planes)
         unit = sigma or max(noise, MODEL_ERROR * float(high - low or np.ptp(values)))
-        scaled = [(((plane - median) / unit).astype(np.float32), seen) for plane, seen in planes]
-        yield Source(scaled, unit, noise)
+        scaled = ((np.clip((p - median) / unit, -LARGEST, LARGEST), seen) for p, seen in planes)
+        yield Source([(plane.astype(np.float32), seen) for plane, seen in scaled], unit, noise)
 
 
 def _noise_of(planes: tuple[tuple[Doubles, Flags | None], ...]) -> float:

@@ -2,7 +2,7 @@
 
 FOLDER holds the test pictures as PNG; the paper's are Barbara, Boat, Lena and Peppers at 512x512.
 Each experiment's docstring, which is printed above its result, says what is assumed where the paper
-is silent. All of them take about ten minutes of one core.
+is silent. All of them take about a quarter of an hour of one core.
 """
 
 import argparse

@@ -87,3 +87,11 @@ def test_atoms_may_be_square_and_of_any_length():
 def test_a_wrong_dictionary_is_refused(dictionary, cause):
     with pytest.raises(UsageError, match=cause):
         denoise(with_noise(photograph(), 25), dictionary=dictionary)
+
+
+@pytest.mark.parametrize("method", ["greedy", "sequential", "ksvd"])
+def test_far_above_the_noise_nothing_is_lost(method):
+    clean, options = photograph()[:32, :32].copy(), {"method": method, "iterations": 1}
+    assert error(denoise(clean, sigma=0.01, **options), clean) < 0.02
+    clean[9, 9] = 1e8
+    assert error(denoise(with_noise(clean, 5), sigma=5, **options), clean) < 6

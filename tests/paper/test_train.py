@@ -110,3 +110,10 @@ def test_every_patch_is_as_likely_to_be_sampled():
     assert_allclose(
         np.bincount(plane.flat[corners].astype(int)), np.multiply(heights, 10), rtol=0.25
     )
+
+
+@pytest.mark.parametrize("method", ["tuned", "greedy"])
+def test_one_wild_pixel_does_not_upset_it(method):
+    picture = photograph().astype(np.float32)
+    picture[40, 40] = -3.4e38
+    assert np.isfinite(train(picture, method=method, iterations=4, **SMALL).atoms).all()
