@@ -35,8 +35,9 @@ def test_a_dictionary_is_learned_past_a_bad_file_and_reused(tmp_path):
 def test_an_image_is_not_replaced_by_a_dictionary_nor_used_as_one(tmp_path):
     original = save(tmp_path / "a.png", noisy()).read_bytes()
     save(tmp_path / "b.png", noisy(1))
-    outcome = bksvd("train", "-o", "a.png", "b.png", "--method", "variational", cwd=tmp_path)
-    assert outcome.status == 1 and (tmp_path / "a.png").read_bytes() == original
+    (tmp_path / "a.npz").write_bytes(original)
+    outcome = bksvd("train", "-o", "a.npz", "b.png", "--method", "variational", cwd=tmp_path)
+    assert outcome.status == 1 and (tmp_path / "a.npz").read_bytes() == original
     assert "slow" in outcome.stderr.splitlines()[0]
 
     arguments = "a.png", "b.png", "-o", "out", "--dictionary", "a.png", "--json"
