@@ -12,8 +12,8 @@ from bksvd_cli.restore.adapt import Adapted
 from bksvd_cli.restore.planes import Estimate, restore_planes
 
 HALVINGS = 2
-SPARED_PASSES = 2
-COARSE_SHARE = 0.2  # Of the time.
+SHORT_SCHEDULE, LAST_PASSES = 4, 2  # A longer schedule was chosen for quality, and is kept whole.
+COARSE_TIME = 0.2  # The smaller sizes' share, to pace progress.
 COARSE_BLUR = 1.0  # Pixels. Keeps a smaller size to the frequencies that it does better.
 SMALLEST_SIDE = 64  # Half of anything smaller has too few patches to compare.
 
@@ -21,7 +21,9 @@ SMALLEST_SIDE = 64  # Half of anything smaller has too few patches to compare.
 def _lighter(adapted: Adapted) -> Adapted:
     """Only the lowest frequencies of a smaller size are kept, and those need fewer passes."""
     schedule = adapted.schedule
-    passes = schedule.passes[-max(len(schedule.passes) - SPARED_PASSES, 2) :]
+    if len(schedule.passes) > SHORT_SCHEDULE:
+        return adapted
+    passes = schedule.passes[-LAST_PASSES:]
     return replace(adapted, schedule=replace(schedule, passes=passes))
 
 
@@ -39,7 +41,7 @@ def restore_across_scales(
     last = halvings == 0 or min(planes.shape[1:]) < SMALLEST_SIDE
     fine = restore_planes(
         planes, adapted, seen=seen, origin=origin, with_variance=with_variance,
-        progress=part_of(progress, 0, 1 if last else 1 - COARSE_SHARE),
+        progress=part_of(progress, 0, 1 if last else 1 - COARSE_TIME),
     )  # fmt: skip
     if last:
         return fine
@@ -54,7 +56,7 @@ def restore_across_scales(
     restored /= 2
     coarse, _ = restore_across_scales(
         noisy, _lighter(adapted), origin=(origin[0] // 2, origin[1] // 2),
-        progress=part_of(progress, 1 - COARSE_SHARE, 1), halvings=halvings - 1,
+        progress=part_of(progress, 1 - COARSE_TIME, 1), halvings=halvings - 1,
     )  # fmt: skip
     _, height, width = planes.shape
     change = double(coarse - restored, (height + top, width + left))[:, top:, left:]

@@ -5,7 +5,6 @@ far longer; --every thins the synthetic sets.
 """
 
 import argparse
-import io
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +21,7 @@ from tests.benchmarks.measure import (
     timed,
     with_noise,
 )
+from tests.noise.scenes import as_bytes, as_jpeg
 
 COUNTS = Curve((0.0,), (0.0,), 1.0)
 JPEG_SIGMAS = (17, 19, 21)  # The peer's best is among these.
@@ -52,16 +52,6 @@ def blur_kernel():
 def with_blurred_noise(clean, sigma, seed):
     noise = blurred(with_noise(np.zeros_like(clean), 1, seed))
     return clean + sigma * noise / noise.std()
-
-
-def as_bytes(values):
-    return np.clip(np.rint(values), 0, 255).astype(np.uint8)
-
-
-def as_jpeg(values, quality):
-    stream = io.BytesIO()
-    Image.fromarray(as_bytes(values)).save(stream, "JPEG", quality=quality)
-    return np.asarray(Image.open(stream))
 
 
 def real(data, _, __):

@@ -127,6 +127,23 @@ def test_stars_keep_their_flux_and_hot_pixels_go(width, add):
             assert abs(np.sum(result.pixels[aperture][..., 0] - noisy[aperture])) < 0.015 * flux
 
 
+@pytest.mark.parametrize("name", ["photons", "grain"])
+def test_an_undeclared_fill_value_does_not_spread(name):
+    noisy, clean = SHAPED[name]
+    marked = noisy.astype(np.float32)
+    marked[100, 100] = np.finfo(np.float32).min
+    error = denoise(marked) - clean
+    error[100, 100] = 0
+    assert rms(error[80:120, 80:120]) < 2 * rms(noisy - clean)
+    assert rms(error) < 0.7 * rms(noisy - clean)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e60])
+def test_units_beyond_float32_are_refused(scale):
+    with pytest.raises(ImageError, match="Rescale"):
+        denoise(white(GREY, 10) * scale)
+
+
 def test_faint_stars_in_grain_are_not_shrunk():
     fluxes = np.full(64, 2500.0)
     sky, places = star_field(3.5, fluxes)

@@ -8,8 +8,10 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from bksvd_cli.errors import ImageError
 from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples
 
+WIDEST_SCALE = 1e36  # Deviations are float32, and must neither overflow nor vanish.
 CLOSEST_STEP = 3  # Blocks that overlap more than this add time and no evidence.
 ENOUGH_WHOLE = 0.6  # With a smaller share of whole blocks, the others are worth closing up.
 SPARE_AREA = 1.1  # So that most windows hold enough seen pixels for a block.
@@ -71,6 +73,11 @@ def _transform(samples: Samples) -> Blocks:
         steps = np.abs(centred[:, :, -1])
         reach = float(np.median(steps[steps > 0]) if steps.any() else np.abs(centred).max())
         unit = reach or 1.0
+        if not 1 / WIDEST_SCALE < unit < WIDEST_SCALE:
+            raise ImageError(
+                f"its pixels differ by about {unit:.0e}, beyond the range of 32-bit floats",
+                "Rescale the image, and mark any no-data value as NaN",
+            )
         centred /= unit
         narrow = centred.astype(np.float32, copy=False)
     coefficients = narrow.clip(-largest, largest, out=narrow) @ _without_slopes(side).T

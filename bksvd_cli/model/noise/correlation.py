@@ -16,6 +16,7 @@ from bksvd_cli.model.noise.white import Survey
 
 WHITE_TILT = 1.4  # Low over high frequencies' power in flat blocks, up to which noise is white.
 MILD_TILT = 3.5  # Up to here the finest detail still shows how noise depends on brightness.
+BELOW_FINEST = 0.9  # A JPEG's own rounding adds most at the finest scale, where this is measured.
 EQUAL_PLANES = 0.15  # Planes whose levels differ less come from independent channels.
 SHARED_WITH_COLOUR = 0.7  # Brightness noise is white if the colour's is, and is this strong.
 GREY = 0.02  # Colour noise below this share of the brightness noise: a grey picture saved as RGB.
@@ -80,7 +81,7 @@ def with_grain(
     if planes[0].tilt <= WHITE_TILT and not forced:
         # As in a good JPEG. The curves give each channel variance 1 at the finest scale.
         rest = len(planes) - sum(plane.level**2 for plane in planes[1:])
-        measured[0] = Grain.white(math.sqrt(max(rest, planes[0].level ** 2)))
+        measured[0] = Grain.white(BELOW_FINEST * math.sqrt(max(rest, planes[0].level ** 2)))
     grains = [Grain.white(LEAST_PLANE * math.sqrt(measured[0].variance))] * len(planes)
     for index, found in zip(present, measured, strict=True):
         grains[index] = found

@@ -68,12 +68,12 @@ def tilt(coefficients: Floats) -> float:
 
 def brightness_bins(means: Doubles, usable: Flags, count: int) -> np.ndarray:
     """Ranges halfway between equally wide and equally full, so that rare levels get their own."""
-    # Rounded, so that blocks with equal means share a range whatever the image's units.
-    means = ((means - means.min()) / (np.ptp(means) or 1)).round(TIE_DIGITS)
-    ordered = np.sort(means[usable])
-    if not len(ordered) or ordered[0] == ordered[-1]:
+    if not usable.any() or not (span := np.ptp(means[usable])):
         return np.zeros(len(means), np.intp)
+    # Rounded, so that blocks with equal means share a range whatever the image's units.
+    means = ((means - means[usable].min()) / span).clip(0, 1).round(TIE_DIGITS)
+    ordered = np.sort(means[usable])
     rank = np.linspace(0, 1, len(ordered))
-    place = rank + np.sqrt((ordered - ordered[0]) / (ordered[-1] - ordered[0]))
+    place = rank + np.sqrt(ordered)
     edges = ordered[np.searchsorted(place, 2 * np.arange(1, count) / count)]
     return np.searchsorted(edges, means)

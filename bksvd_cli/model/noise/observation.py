@@ -139,8 +139,11 @@ class Observation:
         if curve.is_even:
             values = noisy + change * math.sqrt(curve.variances[0])
         else:
-            stable = curve.stabilise(noisy) + change
-            values = curve.expected(stable)
+            with np.errstate(over="ignore"):
+                stable = curve.stabilise(noisy).clip(-LARGEST, LARGEST)
+            ordinary = np.abs(stable) < LARGEST
+            stable += change
+            values = np.where(ordinary, curve.expected(stable), noisy)
             # That inverse is exact only for true counts and a denoiser that keeps the mean.
             scale = curve.deviation(curve.unstabilise(_smoothed(stable, TONE_WIDTH).astype(float)))
             values += scale * _smoothed((noisy - values) / scale, PHOTOMETRY_WIDTH)
