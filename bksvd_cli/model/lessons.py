@@ -23,6 +23,8 @@ REFITTING_BATCH = 16_384  # Refitting forgets earlier batches, so one must be en
 # Unseen pixels take their own estimates, which holds the atoms back, so updates are bolder.
 MEMORY_WITH_GAPS, OVERSHOOT_WITH_GAPS = 0.5, 1.8
 MANY_GAPS = 0.2  # The share of unseen pixels from which those apply in full.
+# With fewer patches than this, free atoms would learn them by heart, and eq. 53 fall to 0.
+FEW_PATCHES, ANCHOR_FOR_FEW = 2500, 100
 NOISE_ROUNDS, NOISE_PATCHES = 6, 8192  # For eq. 53 alone, which starts near its answer.
 
 TRAINING_ROUNDS = 100  # At most; photographs take 20 to 50.
@@ -46,6 +48,7 @@ def paper_lessons(
     if frozen:
         patches = min(PATCHES[method], NOISE_PATCHES)
         return Lessons(NOISE_ROUNDS * rule.learns_noise, patches, rule, overshoot=0)
+    few = len(examples.corners) < FEW_PATCHES
     refits = settings.update_coefficients or not bayesian
     rounds, (_, masks) = ROUNDS if bayesian else KSVD_ROUNDS, examples.probe(size)
     unseen = 0 if masks is None else 1 - masks.sum() / max(len(masks) * size**2, 1)
@@ -56,7 +59,9 @@ def paper_lessons(
         memory=float(np.interp(unseen, (0, MANY_GAPS), (MEMORY, MEMORY_WITH_GAPS))),
         overshoot=float(np.interp(unseen, (0, MANY_GAPS), (1, OVERSHOOT_WITH_GAPS))),
         batch=None if not bayesian else REFITTING_BATCH if refits else BATCH,
-        renew=True,
+        anchor=ANCHOR_FOR_FEW * few,
+        floors=(1.0 if few else 0.0,),
+        renew=not few,
     )
 
 
@@ -84,6 +89,7 @@ def training_lessons(
         TRAINING if tuned else paper_lessons(settings, examples, size),
         rounds=rounds,
         patches=len(examples.corners),
+        anchor=0,
         growth=TRAINING_GROWTH,
         floors=_cooling(examples, size, rounds) if afresh else (1.0,),
         renew=True,

@@ -95,3 +95,9 @@ def test_far_above_the_noise_nothing_is_lost(method):
     assert error(denoise(clean, sigma=0.01, **options), clean) < 0.02
     clean[9, 9] = 1e8
     assert error(denoise(with_noise(clean, 5), sigma=5, **options), clean) < 6
+
+
+@pytest.mark.parametrize("method", ["greedy", "sequential", "ksvd"])
+def test_a_tiny_image_is_not_learned_by_heart(method):
+    clean = photograph()[30:54, 20:44]
+    assert error(denoise(with_noise(clean, 25), method=method), clean) < 19
