@@ -89,6 +89,13 @@ class Box(NamedTuple):
         return Box(self.top - top, self.left - left, self.bottom - top, self.right - left)
 
 
+class Estimate(NamedTuple):
+    """Planes (channels, height, width), and if asked for, the variance of each sample's error."""
+
+    planes: Floats
+    variance: Floats | None = None
+
+
 @dataclass(frozen=True)
 class Restored:
     """A frame's result, as floats in its units and shape, neither rounded nor clipped.

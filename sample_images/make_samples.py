@@ -50,7 +50,9 @@ def cat(_):
     clean = data.chelsea()[20:276, 100:420]
     drawn = Image.new("1", clean.shape[1::-1])
     pen = ImageDraw.Draw(drawn)
-    pen.multiline_text((24, 30), "Summer at home\n14 July", 1, ImageFont.load_default(34), spacing=80)
+    pen.multiline_text(
+        (24, 30), "Summer at home\n14 July", 1, ImageFont.load_default(34), spacing=80
+    )
     pen.line([(20, 250), (150, 190), (230, 90), (315, 40)], 1, width=3, joint="curve")
     pen.ellipse((250, 190, 276, 214), 1)
     mask = save("cat_mask.png", np.asarray(drawn))

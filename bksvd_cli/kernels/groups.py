@@ -38,7 +38,7 @@ def _gather(planes: Floats, group: Pointer, k: int, size: int, length: int, rows
 
 @step
 def _centre(
-    pilot: Pointer, noisy: Pointer, k: int, length: int, trust: float, out: Pointer
+    pilot: Pointer, noisy: Pointer, k: int, length: int, trust: np.float32, out: Pointer
 ) -> None:
     """Centre `pilot`, turn `noisy` into its centred residual, and start `out` from the mean."""
     share = ONE / np.float32(k)
@@ -59,7 +59,7 @@ def _centre(
 
 @step
 def _removed_share(
-    gram: Pointer, k: int, ridge: float, identity: Pointer, panels: Pointer, out: Pointer
+    gram: Pointer, k: int, ridge: np.float32, identity: Pointer, panels: Pointer, out: Pointer
 ) -> None:
     """out = ridge (gram + ridge I)^-1. The floor raises only the inner ridge, so removes less."""
     trace = ZERO
@@ -76,7 +76,13 @@ def _removed_share(
 
 @step
 def _filter(
-    k: int, pixels: int, length: int, variance: float, wiener: Wiener, rows: Pointer, small: Pointer
+    k: int,
+    pixels: int,
+    length: int,
+    variance: np.float32,
+    wiener: Wiener,
+    rows: Pointer,
+    small: Pointer,
 ) -> float:
     """Add the filtered group to its mean, and return the share of noise let through."""
     tall, square = (k + 1) * length, k * k

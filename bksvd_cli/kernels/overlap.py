@@ -4,6 +4,8 @@ A patch is a row of a matrix. Each of its own rows moves as one vector, so plane
 the spare room that `aligned_zeros` leaves behind them.
 """
 
+import numpy as np
+
 from bksvd_cli.frames import Floats, Indices
 from bksvd_cli.kernels.compiler import kernel, step
 from bksvd_cli.kernels.lanes import LANES, Pointer, load, pointer, splat, store
@@ -24,7 +26,7 @@ def cut_patch(corner: Pointer, stride: int, size: int, patch: Pointer) -> None:
 
 @step
 def add_patch(
-    patch: Pointer, size: int, weight: float, taper: Pointer, stride: int, corner: Pointer
+    patch: Pointer, size: int, weight: np.float32, taper: Pointer, stride: int, corner: Pointer
 ) -> None:
     """Add a patch, times `weight` and times `taper` (LANES, zero past `size`) along both axes."""
     if size <= HALF:

@@ -67,6 +67,7 @@ class Lessons:
         floors: for each round, the least noise level to code at; the last holds from then on.
         renew: dead and duplicate atoms are replaced after each round.
         tolerance: learning stops once a round changes its figures by less than this share.
+        kept: how many of the package's atoms, the most used, go on to code the image.
     """
 
     rounds: int
@@ -81,6 +82,7 @@ class Lessons:
     floors: tuple[float, ...] = (0.0,)
     renew: bool = False
     tolerance: float = 0.0
+    kept: int | None = None
 
 
 class Learned(NamedTuple):
@@ -234,18 +236,3 @@ def last_round(
         last = state
         progress("Learning", done / lessons.rounds)
     return last
-
-
-def learn(
-    examples: Examples,
-    start: Floats,
-    lessons: Lessons,
-    *,
-    max_atoms: int | None = None,
-    seed: int = 0,
-    progress: Progress = no_progress,
-) -> Learned:
-    """Adapt the atoms `start` (K, P * P) to the examples."""
-    return last_round(
-        examples, start, lessons, max_atoms=max_atoms, seed=seed, progress=progress
-    ).learned

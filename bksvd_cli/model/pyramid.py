@@ -3,10 +3,20 @@
 scikit-image's pyramids would blur the unseen pixels into the others.
 """
 
+from typing import Literal
+
 import numpy as np
 
 from bksvd_cli.frames import Flags, Floats, Indices, Samples
 from bksvd_cli.model.patches import patch_means
+
+
+def enlarged(planes: Samples, side: int, mode: Literal["symmetric", "constant"]) -> Samples:
+    """Padded below and to the right, to at least `side`."""
+    if min(planes.shape[-2:]) >= side:
+        return planes
+    extra = [(0, max(side - length, 0)) for length in planes.shape[-2:]]
+    return np.pad(planes, [(0, 0)] * (planes.ndim - 2) + extra, mode=mode)
 
 
 def block_sums(planes: Samples) -> Samples:

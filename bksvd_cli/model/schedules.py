@@ -30,24 +30,25 @@ LEARNING_EFFORT = (
     (0.6, 2.3),
     (0.9, 1.0),
     (1.5, 1.0),
-    (2.1, 5.5),
-    (3.0, 5.5),
-    (5.5, 2.0),
+    (2.0, 6.5),
+    (2.7, 6.5),
+    (3.5, 3.0),
+    (6.0, 1.8),
     (12.0, 0.8),
     (36.0, 0.2),
 )
 ROUND_PATCHES = 4000  # At FULL_IMAGE. More updates on fewer patches adapt the atoms further,
-ROUND_LIMITS = (3, 12)  # but each has a fixed cost.
+ROUND_LIMITS = (3, 18)  # but each has a fixed cost.
 
-# The atoms that the image used least are dropped before coding, which saves time and loses nothing.
-KEPT_ATOMS = {Quality.FAST: 192, Quality.BALANCED: 192, Quality.BEST: 256}
+# Where patches take few atoms, only the most used are kept for coding: quicker, and as good.
+FEW_ATOMS, KEPT_ATOMS = 1.8, 192
 
 # Up to so many atoms a patch, code this grid. Half the patches lose 0.04 dB: a fair price at the
 # commonest noise levels, and wherever patches cost so much that light noise would be slow.
 GRIDS = (
     (STRONG_NOISE, Grid()),
-    (1.8, Grid(1, 2, 1)),
-    (3.5, Grid()),
+    (FEW_ATOMS, Grid(1, 2, 1)),
+    (3.2, Grid()),
     (5.0, Grid(1, 2, 1)),
     (9.0, Grid(1, 3, 1)),
     (12.0, Grid(1, 5, 2)),
@@ -126,6 +127,7 @@ def lessons_for(quality: Quality, atoms_per_patch: float, available: int) -> Les
     return replace(
         ADAPTING,
         rounds=rounds,
+        kept=KEPT_ATOMS if atoms_per_patch < FEW_ATOMS and quality is not Quality.BEST else None,
         patches=math.ceil(patches / rounds * math.sqrt(available / FULL_IMAGE)),
         rule=LEARNING_IN_STRONG_NOISE if atoms_per_patch < STRONG_NOISE else LEARNING,
     )

@@ -64,7 +64,7 @@ def _plane_clues(observed: Floats, result: Floats, coder: AnyCoder) -> list[Floa
     """The first two are what a colour difference also needs to know of brightness."""
     freedom, disagreement = _posterior(observed, result, coder)
     down, across = np.gradient(result)
-    slope = _log(blur(down * down + across * across, NEAR), SLOPE_LIMITS)
+    slope = _log(blur(np.square(down) + np.square(across), NEAR), SLOPE_LIMITS)
     busy = _log(wide_blur(freedom, AROUND), FREEDOM_LIMITS)
     # Where no atom was used, what was removed beyond the noise is detail that is now missing.
     excess, quiet = np.square(observed - result) - 1, 1 / np.square(1 + freedom / QUIET_FREEDOM)
@@ -99,4 +99,5 @@ def error_variance(observed: Floats, result: Floats, coder: AnyCoder, *, grouped
         total[:], *weights = _weights()["grouped" if grouped else "sparse"][role]
         for weight, plane in zip(weights, planes, strict=True):
             total += weight * plane
-    return CAUTION * np.exp(np.clip(logs, *np.log(VARIANCE_LIMITS, dtype=np.float32)))
+    np.clip(logs, *np.log(VARIANCE_LIMITS, dtype=np.float32), out=logs)
+    return np.exp(logs) * np.float32(CAUTION)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bksvd_cli.frames import Flags, Floats
 from bksvd_cli.kernels.lanes import aligned_zeros
-from bksvd_cli.model.coding import AnyCoder, Coder
+from bksvd_cli.model.coding import AnyCoder, Coder, Thresholds
 from bksvd_cli.model.dictionary import (
     ATOMS,
     PATCH_SIZE,
@@ -17,10 +17,10 @@ from bksvd_cli.model.dictionary import (
     overcomplete_dct,
     start_dictionary,
 )
-from bksvd_cli.model.learning import Examples, coder_for, last_round, learn
+from bksvd_cli.model.learning import Examples, Lessons, Round, coder_for, last_round
 from bksvd_cli.model.lessons import paper_lessons
 from bksvd_cli.model.patches import Grid, patch_means
-from bksvd_cli.model.schedules import CODING, KEPT_ATOMS, Schedule, lessons_for, schedule_for
+from bksvd_cli.model.schedules import CODING, Schedule, lessons_for, schedule_for
 from bksvd_cli.reports import Progress, no_progress
 from bksvd_cli.settings import Method, RestoreSettings
 
@@ -56,6 +56,42 @@ def _atoms_per_patch(examples: Examples, coder: Coder) -> float:
     return float(freedoms.sum()) / max(len(freedoms), 1)
 
 
+def tuned_coder(
+    examples: Examples,
+    given: Floats | None,
+    lessons: Lessons,
+    thresholds: Thresholds,
+    settings: RestoreSettings,
+    progress: Progress,
+) -> Coder:
+    """Adapt the start dictionary; or a `given` one, if the settings ask for iterations."""
+    if settings.iterations is not None or given is not None:
+        lessons = replace(lessons, rounds=settings.iterations or 0, kept=None)
+    start = start_dictionary() if given is None else given
+    atoms, costs = _learn(examples, start, lessons, settings, progress).learned
+    if lessons.kept:
+        kept = np.argsort(costs, kind="stable")[: lessons.kept]
+        atoms, costs = atoms[kept], costs[kept]
+    return Coder(atoms, thresholds, costs=costs, max_atoms=settings.max_atoms)
+
+
+def _learn(
+    examples: Examples,
+    start: Floats,
+    lessons: Lessons,
+    settings: RestoreSettings,
+    progress: Progress,
+) -> Round:
+    return last_round(
+        examples,
+        start,
+        lessons,
+        max_atoms=settings.max_atoms,
+        seed=settings.seed,
+        progress=progress,
+    )
+
+
 def _adapt_as_in_paper(
     samples: Sequence[tuple[Floats, Flags | None]],
     settings: RestoreSettings,
@@ -68,14 +104,7 @@ def _adapt_as_in_paper(
     examples = examples_from(samples, size)
     frozen = settings.iterations == 0 or (given is not None and settings.iterations is None)
     lessons = paper_lessons(settings, examples, size, frozen=frozen)
-    state = last_round(
-        examples,
-        start,
-        lessons,
-        max_atoms=settings.max_atoms,
-        seed=settings.seed,
-        progress=progress,
-    )
+    state = _learn(examples, start, lessons, settings, progress)
     coder = coder_for(state.learned, state.rule, settings.max_atoms)
     return Adapted(coder, Schedule(Grid(), weighted=False), state.rule.noise)
 
@@ -95,23 +124,9 @@ def adapt(
     given = None if dictionary is None else checked_atoms(dictionary)
     if settings.method is not Method.TUNED:
         return _adapt_as_in_paper(samples, settings, given, progress)
-    start = start_dictionary() if given is None else given
-    first = Coder(start, CODING, max_atoms=settings.max_atoms)
+    first = Coder(start_dictionary() if given is None else given, CODING)
     examples = examples_from(samples, first.size)
     atoms_per_patch = _atoms_per_patch(examples, first)
     lessons = lessons_for(settings.effort, atoms_per_patch, len(examples.corners))
-    if settings.iterations is not None or dictionary is not None:
-        lessons = replace(lessons, rounds=settings.iterations or 0)
-    atoms, costs = learn(
-        examples,
-        start,
-        lessons,
-        max_atoms=settings.max_atoms,
-        seed=settings.seed,
-        progress=progress,
-    )
-    if given is None and lessons.rounds:
-        kept = np.argsort(costs, kind="stable")[: KEPT_ATOMS[settings.effort]]
-        atoms, costs = atoms[kept], costs[kept]
-    coder = Coder(atoms, CODING, costs=costs, max_atoms=settings.max_atoms)
+    coder = tuned_coder(examples, given, lessons, CODING, settings, progress)
     return Adapted(coder, schedule_for(settings.effort, atoms_per_patch, colour=colour))

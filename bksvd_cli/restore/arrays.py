@@ -79,14 +79,14 @@ def as_series(image: ArrayLike, channel_axis: int | None = None) -> tuple[Series
     hidden = alpha[0] == 0 if alpha is not None and alpha.any() else None
     marks: Sequence[Flags | None] = [None] * len(stack)
     if np.ma.is_masked(image):
-        masks = channels_last(np.ma.getmaskarray(image))[..., : stack.shape[-1]]
+        masks = channels_last(np.ma.getmaskarray(np.ma.asarray(image)))[..., : stack.shape[-1]]
         marks = list(masks.reshape(stack.shape))
     frames = [Frame(plane, mark, hidden) for plane, mark in zip(stack, marks, strict=True)]
-    limits = None if native.kind == "f" else (np.iinfo(native).min, np.iinfo(native).max)
+    limits = None if native.kind == "f" else (np.iinfo(native.str).min, np.iinfo(native.str).max)
     return Series(frames, stack.shape[-1] == COLOUR_CHANNELS, limits), Layout(shape, axis, alpha)
 
 
 def _looks_like_alpha(channel: Samples) -> bool:
-    """Alpha is mostly opaque or clear. So may sparse counts be, but few of those are the largest."""
+    """Alpha is mostly opaque or clear. So may sparse counts be, but few are the largest."""
     opaque, clear = np.count_nonzero(channel == channel.max()), np.count_nonzero(channel == 0)
     return bool(2 * (opaque + clear) > channel.size and 4 * opaque >= channel.size - clear)

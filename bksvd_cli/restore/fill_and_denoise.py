@@ -10,7 +10,7 @@ from bksvd_cli.restore.denoise import Denoiser
 
 SHARE_WIDTH = 9  # The share of missing pixels is taken over this width.
 STRETCH = 0.7  # Times that share: gives the seen pixels the noise that the denoiser expects of all.
-# What is added to the denoiser's variance, fitted by maximum likelihood on the training photographs:
+# What is added to the denoiser's variance, as fitted on the training photographs:
 NOISE_SHARE = 0.37  # the noise's variance times this and the missing share,
 FILL_SHARE = 0.23  # and this much of the fill's variance, beyond the noise's.
 
@@ -26,8 +26,8 @@ def denoise_filled(
 ) -> Restored:
     """Denoise a region of `filled`, whose pixels are overwritten. It has a deviation if that does.
 
-    A fill repeats its neighbours' noise, which then looks like structure. So if `twice`, the fill is
-    replaced by its denoised self, and the seen pixels are denoised once more.
+    A fill repeats its neighbours' noise, which then looks like structure. So if `twice`, the fill
+    is replaced by its denoised self, and the seen pixels are denoised once more.
     """
     frame = Frame(filled.pixels, damage.unseen & ~damage.wanted)
     if twice:

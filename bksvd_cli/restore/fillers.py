@@ -8,14 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples, Series
-from bksvd_cli.model.coding import Coder
-from bksvd_cli.model.dictionary import checked_atoms, start_dictionary
+from bksvd_cli.model.dictionary import PATCH_SIZE, checked_atoms
 from bksvd_cli.model.holes.fill import Recipe
 from bksvd_cli.model.holes.schedules import CODING, EFFORTS
-from bksvd_cli.model.learning import learn
 from bksvd_cli.model.noise.record import NoiseModel
 from bksvd_cli.reports import Progress, part_of
-from bksvd_cli.restore.adapt import adapt, examples_from
+from bksvd_cli.restore.adapt import adapt, examples_from, tuned_coder
 from bksvd_cli.restore.arrays import COLOUR_CHANNELS
 from bksvd_cli.restore.filling import Filler, Scale
 from bksvd_cli.restore.tiles import sample_boxes
@@ -117,21 +115,10 @@ def _tuned_recipe(
     dictionary: ArrayLike | None,
     progress: Progress,
 ) -> Recipe:
-    """A given `dictionary` is used as it is, unless the settings ask for iterations."""
     effort = EFFORTS[settings.effort]
-    start = start_dictionary() if dictionary is None else checked_atoms(dictionary)
-    lessons = effort.lessons
-    if settings.iterations is not None or dictionary is not None:
-        lessons = replace(lessons, rounds=settings.iterations or 0)
-    atoms, costs = learn(
-        examples_from([grey], math.isqrt(start.shape[1])),
-        start,
-        lessons,
-        max_atoms=settings.max_atoms,
-        seed=settings.seed,
-        progress=progress,
-    )
-    coder = Coder(atoms, CODING, costs=costs, max_atoms=settings.max_atoms)
+    given = None if dictionary is None else checked_atoms(dictionary)
+    examples = examples_from([grey], PATCH_SIZE if given is None else math.isqrt(given.shape[1]))
+    coder = tuned_coder(examples, given, effort.lessons, CODING, settings, progress)
     return Recipe(coder, effort.grid, effort.passes)
 
 

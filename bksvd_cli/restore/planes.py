@@ -1,26 +1,19 @@
 """The heart of denoising: planes with white noise of variance 1 in, their estimate out."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from bksvd_cli.frames import Flags, Floats
+from bksvd_cli.frames import Estimate, Flags, Floats
 from bksvd_cli.model.coding import code_plane
 from bksvd_cli.model.groups import refine
+from bksvd_cli.model.pyramid import enlarged
 from bksvd_cli.model.scales import with_coarse_scale
 from bksvd_cli.model.uncertainty import error_variance
 from bksvd_cli.reports import Progress, no_progress, part_of
 from bksvd_cli.restore.adapt import Adapted
 
 CODING_COST = 4000  # Coding a patch, in the units of `GroupPass.cost`.
-
-
-class Estimate(NamedTuple):
-    """Planes, and if asked for, the variance of each sample's error."""
-
-    planes: Floats
-    variance: Floats | None = None
 
 
 def _sparse_estimate(
@@ -68,10 +61,8 @@ def restore_planes(
             np.ones((height, width), bool) if seen is None else seen,
         )
     side = max([coder.size] + [settings.least_side for settings in schedule.passes])
-    if min(height, width) < side:
-        extra = ((0, max(side - height, 0)), (0, max(side - width, 0)))
-        planes = np.pad(planes, ((0, 0), *extra), mode="symmetric")
-        seen = None if seen is None else np.pad(seen, extra, "constant" if thin else "symmetric")
+    planes = enlarged(planes, side, "symmetric")
+    seen = None if seen is None else enlarged(seen, side, "constant" if thin else "symmetric")
 
     coding_cost = CODING_COST / (schedule.grid.down * schedule.grid.across)
     coded = coding_cost / (coding_cost + sum(settings.cost for settings in schedule.passes))

@@ -37,7 +37,7 @@ def multiply_and_add(factor):
 
 
 def coding(plane):
-    """Operations and seconds: the correlations, then for the t-th atom 2 t + 9 for each candidate."""
+    """Operations and seconds. Beyond the correlations, the t-th atom costs 2 t + 9 a candidate."""
     coder = Coder(start_dictionary(), replace(CODING, flat=0))
     (count, pixels), corners = coder.atoms.shape, Grid(4, 4).corners(plane.shape, 8, 0, len(plane))
     chunks = np.array_split(corners, len(corners) // CHUNK + 1)

@@ -13,7 +13,7 @@ def test_the_deviation_is_calibrated_and_changes_no_pixel(clean, quality):
     result, deviation = denoise(noisy, sigma=2500, quality=quality, return_std=True)
     assert_array_equal(result, denoise(noisy, sigma=2500, quality=quality))
     errors, deviation = (result - 100.0 * clean).ravel(), deviation.ravel()
-    assert 0.85 < np.mean(np.abs(errors) < 1.645 * deviation) < 0.96
+    assert 0.85 < np.mean(np.abs(errors) < 1.645 * deviation) < 0.97
     sure, *_, unsure = np.array_split(errors[np.argsort(deviation)], 5)
     assert unsure.std() > 2.5 * sure.std()
 

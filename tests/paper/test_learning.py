@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from bksvd_cli.model.coding import Thresholds
 from bksvd_cli.model.dictionary import DUPLICATE, mutual_coherence, overcomplete_dct
 from bksvd_cli.model.inference import Inference, PaperCoder
-from bksvd_cli.model.learning import Lessons, last_round, learn
+from bksvd_cli.model.learning import Lessons, last_round
 from bksvd_cli.restore.train import learn_from
 from bksvd_cli.settings import Method, TrainSettings
 from tests.paper import oracles
@@ -42,7 +42,7 @@ def test_tuned_round_is_eq_51():
     d, y = start.T.astype(float), patches.T.astype(float)
     gammas = [oracles.tuned(d, patch, thresholds, 0, 25)[0] for patch in y.T]
     expected = oracles.updated_atoms(d, y, *posteriors(d, y, gammas))
-    learned = learn(as_examples(patches), start, Lessons(1, 60, thresholds))
+    learned = last_round(as_examples(patches), start, Lessons(1, 60, thresholds)).learned
     assert_allclose(learned.atoms, expected.T, atol=1e-4)
 
 
@@ -66,7 +66,7 @@ def test_ksvd_round_is_eq_6():
     start, rule = disturbed(truth), Inference(Method.KSVD, updates_coefficients=True)
     d, y = start.T.astype(float), patches.T.astype(float)
     x = PaperCoder(start, rule).explain(as_rows(patches)).posterior.means[:, :20].T.astype(float)
-    learned = learn(as_examples(patches), start, Lessons(1, 60, rule))
+    learned = last_round(as_examples(patches), start, Lessons(1, 60, rule)).learned
     assert_allclose(np.abs(np.vecdot(learned.atoms, oracles.k_svd_atoms(d, y, x).T)), 1, atol=1e-5)
 
 

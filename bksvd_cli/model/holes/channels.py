@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bksvd_cli.frames import Flags, Floats
-from bksvd_cli.model.holes.fill import Filled, Recipe, fill_planes
+from bksvd_cli.frames import Estimate, Flags, Floats
+from bksvd_cli.model.holes.fill import Recipe, fill_planes
 from bksvd_cli.model.pyramid import smooth_fill
 from bksvd_cli.reports import Progress, no_progress, part_of
 
@@ -16,7 +16,7 @@ def fill_channels(
     *,
     with_variance: bool = False,
     progress: Progress = no_progress,
-) -> Filled:
+) -> Estimate:
     """Like `fill_planes`, with flags of (channels, height, width), or of one channel for all.
 
     If they differ, each channel is first filled alone. Then only what the others do not explain is
@@ -33,10 +33,10 @@ def fill_channels(
             progress=progress,
         )
 
-    def fill(plane: Floats, channel: int, turn: int) -> Filled:
+    def fill(plane: Floats, channel: int, turn: int) -> Estimate:
         lost = wanted & ~seen[channel]
         if not lost.any():
-            return Filled(smooth_fill(plane, seen[channel]), np.zeros_like(plane))
+            return Estimate(smooth_fill(plane, seen[channel]), np.zeros_like(plane))
         span = part_of(progress, turn / (2 * count), (turn + 1) / (2 * count))
         return fill_planes(
             plane, seen[channel], lost, recipe, with_variance=with_variance, progress=span
@@ -53,7 +53,7 @@ def fill_channels(
         if with_variance:
             inherited = np.mean([np.sqrt(f.variance) for f in others if f.variance is not None], 0)
             variances[c] = rest.variance + np.square(slope * inherited)
-    return Filled(estimates, variances if with_variance else None)
+    return Estimate(estimates, variances if with_variance else None)
 
 
 def _slope(plane: Floats, guide: Floats, seen: Flags) -> float:

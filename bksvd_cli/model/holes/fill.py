@@ -1,17 +1,16 @@
 """Filling, coarse to fine: code the patches near seen pixels, and refine all by group passes."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bksvd_cli.frames import Flags, Floats, Samples
+from bksvd_cli.frames import Estimate, Flags, Floats
 from bksvd_cli.model.coding import AnyCoder, code_plane
 from bksvd_cli.model.color import opponent_basis
 from bksvd_cli.model.holes.conditioning import Pass, refine
 from bksvd_cli.model.holes.deviation import error_variance
 from bksvd_cli.model.patches import Grid
-from bksvd_cli.model.pyramid import block_sums, depths, double, halve, smooth_fill
+from bksvd_cli.model.pyramid import block_sums, depths, double, enlarged, halve, smooth_fill
 from bksvd_cli.reports import Progress, no_progress, part_of
 
 SHALLOW = 2  # Pixels this near a seen one are coded; deeper ones start from half the size.
@@ -35,13 +34,6 @@ class Recipe:
     as_in_paper: bool = False
 
 
-class Filled(NamedTuple):
-    """Planes, and if asked for, the variance of each sample's error."""
-
-    planes: Floats
-    variance: Floats | None = None
-
-
 def fill_planes(
     planes: Floats,
     seen: Flags,
@@ -51,7 +43,7 @@ def fill_planes(
     finest: bool = True,
     with_variance: bool = False,
     progress: Progress = no_progress,
-) -> Filled:
+) -> Estimate:
     """Estimate the wanted pixels of planes (channels, height, width) from the seen ones.
 
     The planes are finite, of any size, and scaled so that detail below 1 does not matter. At least
@@ -78,30 +70,22 @@ def fill_planes(
 
     side = max(recipe.coder.size, *(settings.least_side for settings in recipe.passes))
     inside = np.s_[:, : seen.shape[0], : seen.shape[1]]
-    planes, depth = _enlarged(planes, side, "symmetric"), _enlarged(depth, side, "symmetric")
-    targets, final = _enlarged(wanted, side, "constant"), finest and recipe.as_in_paper
+    planes, depth = enlarged(planes, side, "symmetric"), enlarged(depth, side, "symmetric")
+    targets, final = enlarged(wanted, side, "constant"), finest and recipe.as_in_paper
     coded = 1 if final else CODING_SHARE * finest
     if finest:
         shallow = targets & (depth <= SHALLOW)
         planes = _coded(planes, depth == 0, shallow, recipe, part_of(progress, 0, coded))
     if final and not with_variance:
-        return Filled(planes[inside])
+        return Estimate(planes[inside])
     doubts = np.where(depth <= SHALLOW, -np.sign(depth), DOUBT).astype(np.float32)
     passes = [PROBE] if final else recipe.passes
     refined, posterior = refine(planes, doubts, targets, passes, part_of(progress, coded, 1))
     result = (planes if final else refined)[inside]
     if not with_variance:
-        return Filled(result)
+        return Estimate(result)
     variance = error_variance(posterior, seen, wanted, inherited)
-    return Filled(result, variance + np.square(result - refined[inside]))
-
-
-def _enlarged(planes: Samples, side: int, mode: Literal["symmetric", "constant"]) -> Samples:
-    """Padded below and to the right, to at least `side`."""
-    if min(planes.shape[-2:]) >= side:
-        return planes
-    extra = [(0, max(side - length, 0)) for length in planes.shape[-2:]]
-    return np.pad(planes, [(0, 0)] * (planes.ndim - 2) + extra, mode=mode)
+    return Estimate(result, variance + np.square(result - refined[inside]))
 
 
 def _coded(
