@@ -138,7 +138,7 @@ def test_an_undeclared_fill_value_does_not_spread(name):
     assert rms(error) < 0.7 * rms(noisy - clean)
 
 
-@pytest.mark.parametrize("scale", [1e-200, 1e60])
+@pytest.mark.parametrize("scale", [1e-200, 1e60, np.where(GREY > 250, 1e200, 1)])
 def test_units_beyond_float32_are_refused(scale):
     with pytest.raises(ImageError, match="Rescale"):
         denoise(white(GREY, 10) * scale)

@@ -12,6 +12,8 @@ from bksvd_cli.errors import ImageError
 from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples
 
 WIDEST_SCALE = 1e36  # Deviations are float32, and must neither overflow nor vanish.
+LARGEST_SAMPLE = 1e100  # Sums of squares must fit float64.
+RESCALE = "Rescale the image, and mark any no-data value as NaN"
 CLOSEST_STEP = 3  # Blocks that overlap more than this add time and no evidence.
 ENOUGH_WHOLE = 0.6  # With a smaller share of whole blocks, the others are worth closing up.
 SPARE_AREA = 1.1  # So that most windows hold enough seen pixels for a block.
@@ -65,6 +67,8 @@ def _without_slopes(side: int) -> Floats:
 def _transform(samples: Samples) -> Blocks:
     """Blocks from their (channels, blocks, side * side) samples."""
     side = math.isqrt(samples.shape[2])
+    if max(float(samples.max()), -float(samples.min())) > LARGEST_SAMPLE:
+        raise ImageError(f"it has values beyond {LARGEST_SAMPLE:g}", RESCALE)
     exact = np.result_type(samples.dtype, np.float32)
     origin = samples[..., :1].astype(exact)
     largest = np.sqrt(np.finfo(np.float32).max) / side**3  # Keeps sums of squares finite.
@@ -76,7 +80,7 @@ def _transform(samples: Samples) -> Blocks:
         if not 1 / WIDEST_SCALE < unit < WIDEST_SCALE:
             raise ImageError(
                 f"its pixels differ by about {unit:.0e}, beyond the range of 32-bit floats",
-                "Rescale the image, and mark any no-data value as NaN",
+                RESCALE,
             )
         centred /= unit
         narrow = centred.astype(np.float32, copy=False)
