@@ -7,7 +7,7 @@ import numpy as np
 
 from bksvd_cli.frames import Doubles
 from bksvd_cli.model.noise.curve import ANSCOMBE, Curve
-from bksvd_cli.model.noise.flat import flat_variance
+from bksvd_cli.model.noise.flat import flat_variance, without_stripes
 from bksvd_cli.model.noise.white import PILE, Survey
 
 FEWEST_FLAT = 10  # A range of brightness with fewer flat blocks is all texture, and says nothing.
@@ -103,6 +103,7 @@ def free_curve(points: Points) -> Curve:
 def _measure(survey: Survey) -> Points:
     rows = []
     for members in survey.by_brightness:
+        members = members[without_stripes(survey.low[members], survey.high[members])]
         low = survey.low[members]
         variance, flat = flat_variance(low, survey.high[members])
         if flat >= FEWEST_FLAT:

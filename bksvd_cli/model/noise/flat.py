@@ -15,6 +15,7 @@ MOST_ROUNDS = 12
 TILT_SHARE = 0.04  # Most pictures have this share of flat blocks.
 MEDIAN_TO_MEAN = 1.04  # For the ratio of two chi-squared variables, of 11 and 28 degrees.
 TIE_DIGITS = 12
+STRIPED = 1.9  # Noise alone exceeds this many times its median power once in 200 blocks.
 TINY = 1e-12  # Beside a variance of about 1.
 
 _FREQUENCY = np.add.outer(np.arange(SIDE), np.arange(SIDE)).ravel()
@@ -50,6 +51,14 @@ def flat_variance(low: Doubles, high: Doubles) -> tuple[float, int]:
             break
         variance = float(means[max(flat, fewest) - 1])
     return variance, flat
+
+
+def without_stripes(low: Doubles, high: Doubles) -> Flags:
+    """False for blocks of fine stripes, which are flat at the low frequencies alone."""
+    flat = low <= np.median(high)
+    return (
+        high <= STRIPED * np.median(high[flat]) if flat.sum() >= FEWEST_FLAT else np.ones_like(flat)
+    )
 
 
 def tilt(coefficients: Floats) -> float:

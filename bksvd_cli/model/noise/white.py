@@ -16,6 +16,7 @@ from bksvd_cli.model.noise.flat import (
     band_powers,
     brightness_bins,
     flat_variance,
+    without_stripes,
 )
 
 Limits = tuple[float, float] | None
@@ -94,7 +95,9 @@ class Survey:
         """The variance of the noise if it is white and the same at every brightness."""
         if not self.usable.any():
             return 0.0
-        variance, _ = flat_variance(self.low[self.usable], self.high[self.usable])
+        low, high = self.low[self.usable], self.high[self.usable]
+        plain = without_stripes(low, high)
+        variance, _ = flat_variance(low[plain], high[plain])
         return max(variance, self.rounding)
 
 
