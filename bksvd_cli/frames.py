@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,19 @@ Doubles = NDArray[np.float64]
 Indices = NDArray[np.int32]
 Flags = NDArray[np.bool_]
 Samples = NDArray[Any]  # In the file's own type and units.
+
+COLOUR_CHANNELS = 3
+
+
+def result_type(samples: Samples) -> type[np.floating]:
+    """The narrowest float that holds every value of the samples' type."""
+    return np.result_type(samples.dtype, np.float32).type
+
+
+def channel_spans(count: int, *, colour: bool) -> list[slice]:
+    """The channels that are restored together: the colours, and every other one alone."""
+    together = min(COLOUR_CHANNELS, count) if colour else 1
+    return [slice(*span) for span in pairwise([0, *range(together, count + 1)])]
 
 
 @dataclass(frozen=True)

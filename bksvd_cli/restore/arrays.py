@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TypeVar
+from typing import TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bksvd_cli.errors import ImageError, UsageError
-from bksvd_cli.frames import Flags, Frame, Samples, Series
+from bksvd_cli.frames import COLOUR_CHANNELS, Flags, Frame, Restored, Samples, Series
+from bksvd_cli.model.noise.record import NoiseModel
+from bksvd_cli.reports import Progress, part_of
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
 MOST_UNNAMED_CHANNELS = 4  # A longer last axis is more likely a stack's width.
-COLOUR_CHANNELS = 3
+FITTING_SHARE = 0.1  # Of a call's time.
 
 
 def choose(kind: type[Choice], name: str) -> Choice:
@@ -22,6 +24,28 @@ def choose(kind: type[Choice], name: str) -> Choice:
     if name not in list(kind):
         raise UsageError(f"{name!r} is not one of {', '.join(kind)}.")
     return kind(name)
+
+
+class SharedOptions(TypedDict, total=False):
+    """The keywords that `denoise` and `inpaint` both take, for their overloads."""
+
+    sigma: float | None
+    noise_model: NoiseModel | None
+    quality: str | None
+    method: str
+    dictionary: ArrayLike | None
+    iterations: int | None
+    max_atoms: int | None
+    update_coefficients: bool
+    channel_axis: int | None
+    seed: int
+    jobs: int | None
+    progress: Progress
+
+
+def frame_progress(progress: Progress, index: int, count: int) -> Progress:
+    """The part of a call's progress, after the fitting, that one of `count` frames covers."""
+    return part_of(part_of(progress, FITTING_SHARE, 1), index / count, (index + 1) / count)
 
 
 @dataclass(frozen=True)
@@ -32,7 +56,13 @@ class Layout:
     channel_axis: int | None  # None if the array had no such axis.
     alpha: Samples | None  # (frames, height, width, 1)
 
-    def rebuild(self, frames: list[Samples], *, alpha: bool = True) -> Samples:
+    def returned(self, results: list[Restored]) -> Samples | tuple[Samples, Samples]:
+        """What the caller gets: the image, and with it any deviation."""
+        image = self._rebuild([result.pixels for result in results])
+        deviations = [result.deviation for result in results if result.deviation is not None]
+        return (image, self._rebuild(deviations, alpha=False)) if deviations else image
+
+    def _rebuild(self, frames: list[Samples], *, alpha: bool = True) -> Samples:
         """An array shaped like the input. Its alpha is the input's, or zeros if not `alpha`."""
         stack = frames[0][None] if len(frames) == 1 else np.stack(frames)
         if self.alpha is not None:

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from bksvd_cli.frames import Flags, Floats
+from bksvd_cli.frames import Estimate, Flags, Floats
 from bksvd_cli.model.pyramid import block_sums, double
 from bksvd_cli.model.scales import blur
 from bksvd_cli.reports import Progress, part_of
 from bksvd_cli.restore.adapt import Adapted
-from bksvd_cli.restore.planes import Estimate, restore_planes
+from bksvd_cli.restore.planes import restore_planes
 
 HALVINGS = 2
 SHORT_SCHEDULE, LAST_PASSES = 4, 2  # A longer schedule was chosen for quality, and is kept whole.

@@ -1,13 +1,13 @@
 """Denoising: measure the noise, make it white with variance 1, restore, and change back."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, TypedDict, Unpack, overload
+from typing import Literal, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bksvd_cli.errors import ImageError
-from bksvd_cli.frames import Box, Flags, Floats, Frame, Restored, Samples, Series
+from bksvd_cli.frames import Box, Flags, Floats, Frame, Restored, Samples, Series, result_type
 from bksvd_cli.model.noise.estimate import channels_of
 from bksvd_cli.model.noise.hot import hot_pixels
 from bksvd_cli.model.noise.observation import Observation, finite_values
@@ -16,15 +16,14 @@ from bksvd_cli.model.noise.stars import keep_flux
 from bksvd_cli.parallel import threads
 from bksvd_cli.reports import Progress, no_progress, part_of
 from bksvd_cli.restore.adapt import Adapted, adapt
-from bksvd_cli.restore.arrays import as_series, choose
+from bksvd_cli.restore.arrays import FITTING_SHARE, SharedOptions, as_series, choose, frame_progress
 from bksvd_cli.restore.blotches import restore_across_scales
 from bksvd_cli.restore.estimate_noise import noise_to_remove
 from bksvd_cli.restore.planes import restore_planes
-from bksvd_cli.restore.tiles import MARGIN, restore_in_tiles, result_type, sample_boxes
+from bksvd_cli.restore.tiles import MARGIN, restore_in_tiles, sample_boxes
 from bksvd_cli.settings import DenoiseSettings, Method, NoiseKind, Quality
 
 WITHOUT_TEXTURE = 0.99  # A measured white level includes about 1% of the picture's finest detail.
-FITTING_SHARE = 0.1  # Of the time.
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class Denoiser:
     def _restore_tile(
         self, tile: Frame, box: Box, hot: Flags | None, with_deviation: bool, progress: Progress
     ) -> Restored:
-        pixels, count = tile.pixels.astype(result_type(tile)), len(self.adapted)
+        pixels, count = tile.pixels.astype(result_type(tile.pixels)), len(self.adapted)
         deviation = np.zeros(pixels.shape, np.float32) if with_deviation else None
         for index, (bundle, span) in enumerate(self.levels.spans()):
             part, spread = channels_of(tile, span), None
@@ -163,25 +162,13 @@ def fit(
     return Denoiser(settings, noise, levels, tuple(adapted), warnings)
 
 
-class Options(TypedDict, total=False):
+class Options(SharedOptions, total=False):
     """The keywords of `denoise`, for its overloads."""
 
-    sigma: float | None
-    quality: str | None
     strength: float
     noise: str
-    noise_model: NoiseModel | None
     chroma: float
     hot_pixels: bool
-    method: str
-    dictionary: ArrayLike | None
-    iterations: int | None
-    max_atoms: int | None
-    update_coefficients: bool
-    channel_axis: int | None
-    seed: int
-    jobs: int | None
-    progress: Progress
 
 
 @overload
@@ -250,11 +237,11 @@ def denoise(
             series, settings, dictionary=dictionary, noise_model=noise_model,
             progress=part_of(progress, 0, FITTING_SHARE),
         )  # fmt: skip
-        stops = np.linspace(FITTING_SHARE, 1, len(series.frames) + 1)
+        count = len(series.frames)
         results = [
-            denoiser.restore(frame, with_deviation=return_std, progress=part_of(progress, *span))
-            for frame, *span in zip(series.frames, stops[:-1], stops[1:], strict=True)
+            denoiser.restore(
+                frame, with_deviation=return_std, progress=frame_progress(progress, index, count)
+            )
+            for index, frame in enumerate(series.frames)
         ]
-    clean = layout.rebuild([result.pixels for result in results])
-    deviations = [result.deviation for result in results if result.deviation is not None]
-    return (clean, layout.rebuild(deviations, alpha=False)) if return_std else clean
+    return layout.returned(results)

@@ -1,18 +1,17 @@
 """Measuring the noise of a series."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 from numpy.typing import ArrayLike
 
 from bksvd_cli.errors import UsageError
-from bksvd_cli.frames import Series
+from bksvd_cli.frames import Series, channel_spans
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.estimate import Sample, channels_of, estimate_bundles
 from bksvd_cli.model.noise.record import Bundle, NoiseModel
 from bksvd_cli.parallel import threads
 from bksvd_cli.reports import Progress, no_progress
-from bksvd_cli.restore.arrays import COLOUR_CHANNELS, as_series, choose
+from bksvd_cli.restore.arrays import as_series, choose
 from bksvd_cli.settings import DenoiseSettings, Method, NoiseKind
 
 MOST_FRAMES = 4  # Each one sampled has to be decoded.
@@ -58,14 +57,8 @@ def noise_to_remove(series: Series, settings: DenoiseSettings) -> NoiseModel:
         if not sigma / CONFIRMED < channel.sigma < sigma * CONFIRMED:
             channel = replace(channel, black=None, white=None)
         channels.append(replace(channel, curve=Curve.even(sigma**2, channel.mean), sigma=sigma))
-    spans = _spans(series, len(channels))
+    spans = channel_spans(len(channels), colour=series.colour)
     return NoiseModel(tuple(Bundle.white(tuple(channels[span])) for span in spans))
-
-
-def _spans(series: Series, channels: int) -> list[slice]:
-    """Colours go together, and every other channel alone."""
-    together = min(COLOUR_CHANNELS, channels) if series.colour else 1
-    return [slice(*span) for span in pairwise([0, *range(together, channels + 1)])]
 
 
 def _measured(
@@ -76,7 +69,7 @@ def _measured(
     for index in range(count):
         progress("Measuring the noise", index / count)
         frame = series.frames[(2 * index + 1) * len(series.frames) // (2 * count)]
-        for span in _spans(series, frame.pixels.shape[2]):
+        for span in channel_spans(frame.pixels.shape[2], colour=series.colour):
             sample = samples.setdefault(span.start, Sample(kind))
             sample.add(channels_of(frame, span), effort / count)
     bundles = (estimate_bundles(sample, series.limits) for sample in samples.values())

@@ -2,19 +2,17 @@
 
 import math
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples, Series
+from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples, Series, channel_spans
 from bksvd_cli.model.dictionary import PATCH_SIZE, checked_atoms
 from bksvd_cli.model.holes.fill import Recipe
 from bksvd_cli.model.holes.schedules import CODING, EFFORTS
 from bksvd_cli.model.noise.record import NoiseModel
 from bksvd_cli.reports import Progress, part_of
 from bksvd_cli.restore.adapt import adapt, examples_from, tuned_coder
-from bksvd_cli.restore.arrays import COLOUR_CHANNELS
 from bksvd_cli.restore.filling import Filler, Scale
 from bksvd_cli.restore.tiles import sample_boxes
 from bksvd_cli.settings import InpaintSettings, Method, NoiseKind, Quality
@@ -76,9 +74,8 @@ def fit_fillers(
     # Fine texture can pass for correlated noise, and between scattered gaps for any noise.
     doubtful = correlated or (settings.sigma is None and all_seen.mean() < MOSTLY_SEEN)
     tuned = settings.method is Method.TUNED
-    together = min(COLOUR_CHANNELS, count) if sample.colour else 1
-    for first, stop in pairwise([0, *range(together, count + 1)]):
-        channels = slice(first, stop)
+    for channels in channel_spans(count, colour=sample.colour):
+        first, stop = channels.start, channels.stop
         seen, sigma = all_seen[channels], math.hypot(*sigmas[channels]) / math.sqrt(stop - first)
         offsets, contrast = _levels(frame.pixels[..., channels], seen)
         believed = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bksvd_cli.frames import Box, Doubles, Flags, Floats, Frame, Restored, Samples
+from bksvd_cli.frames import Box, Doubles, Flags, Floats, Frame, Restored, Samples, result_type
 from bksvd_cli.model.holes.channels import fill_channels
 from bksvd_cli.model.holes.fill import Recipe
 from bksvd_cli.model.holes.texture import texture_for
@@ -13,7 +13,6 @@ from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, no_progress, part_of
 from bksvd_cli.restore.damage import Damage
 from bksvd_cli.restore.damage_tiles import Tile
-from bksvd_cli.restore.tiles import result_type
 
 LARGEST_VALUE = 1e9  # In units of a scale; beyond it, sums of squares would overflow float32.
 SMALL_TILE = 10_000  # With fewer pixels to fill, threads take whole tiles.
@@ -30,7 +29,7 @@ class Scale:
 
     def planes_of(self, pixels: Samples, seen: Flags) -> Floats:
         """(channels, height, width), with 0 where the pixels were not seen."""
-        kind = result_type(Frame(pixels))
+        kind = result_type(pixels)
         values = np.moveaxis(pixels[..., self.channels], -1, 0).astype(kind, order="C")
         offsets = self.offsets.astype(kind)[:, None, None]
         np.copyto(values, offsets, where=~seen)
@@ -63,7 +62,7 @@ def fill_frame(
     progress: Progress = no_progress,
 ) -> Restored:
     """Fill a region, from the same tiles as for the whole frame. Other pixels keep their values."""
-    pixels = frame.pixels[region.slices].astype(result_type(frame))
+    pixels = frame.pixels[region.slices].astype(result_type(frame.pixels))
     deviation = np.zeros(pixels.shape, np.float32) if with_deviation else None
     tiles = [tile for tile in damage.tiles() if _overlap(tile.outer, region)]
     sizes = {tile: damage.crop(tile.outer).count() for tile in tiles}
@@ -122,7 +121,7 @@ def _fill_tile(
     progress: Progress,
 ) -> Restored:
     """The result is good at the wanted samples alone."""
-    values = np.empty(pixels.shape, result_type(Frame(pixels)))
+    values = np.empty(pixels.shape, result_type(pixels))
     deviation = np.empty(pixels.shape, np.float32) if with_deviation else None
     for index, filler in enumerate(fillers):
         scale = filler.scale

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypedDict, Unpack, overload
+from typing import Literal, Unpack, overload
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from bksvd_cli.frames import Box, Flags, Frame, Restored, Samples, Series
@@ -12,7 +11,7 @@ from bksvd_cli.model.noise.record import NoiseModel
 from bksvd_cli.parallel import threads
 from bksvd_cli.reports import Progress, no_progress, part_of
 from bksvd_cli.restore import denoise as denoising
-from bksvd_cli.restore.arrays import as_series, choose
+from bksvd_cli.restore.arrays import FITTING_SHARE, SharedOptions, as_series, choose, frame_progress
 from bksvd_cli.restore.damage import Damage, blind_frames, masks_for, with_damage
 from bksvd_cli.restore.estimate_noise import measure
 from bksvd_cli.restore.fill_and_denoise import denoise_filled
@@ -21,7 +20,6 @@ from bksvd_cli.restore.filling import Filler, fill_frame
 from bksvd_cli.restore.tiles import MARGIN
 from bksvd_cli.settings import InpaintSettings, Method, Quality
 
-FITTING_SHARE = 0.1  # Of the time.
 FILLING_SHARE = 0.5  # Of the time, with denoising.
 TWICE_FROM = 0.2  # With a smaller share missing, a second round of denoising gains next to nothing.
 
@@ -110,23 +108,11 @@ def fit(
     return Inpainter(settings, fillers, sigma, denoiser, tuple(warnings))
 
 
-class Options(TypedDict, total=False):
+class Options(SharedOptions, total=False):
     """The keywords of `inpaint`, for its overloads."""
 
     denoise: bool
     grow: int
-    noise_model: NoiseModel | None
-    sigma: float | None
-    quality: str | None
-    method: str
-    dictionary: ArrayLike | None
-    iterations: int | None
-    max_atoms: int | None
-    update_coefficients: bool
-    channel_axis: int | None
-    seed: int
-    jobs: int | None
-    progress: Progress
 
 
 @overload
@@ -204,14 +190,14 @@ def inpaint(
             noise_model=noise_model,
             progress=fitting,
         )
-        stops = np.linspace(FITTING_SHARE, 1, len(series.frames) + 1)
+        count = len(series.frames)
         results = [
             inpainter.restore(
-                frame, None if masks is None else masks[index], with_deviation=return_std,
-                progress=part_of(progress, stops[index], stops[index + 1]),
+                frame,
+                None if masks is None else masks[index],
+                with_deviation=return_std,
+                progress=frame_progress(progress, index, count),
             )
             for index, frame in enumerate(series.frames)
-        ]  # fmt: skip
-    repaired = layout.rebuild([result.pixels for result in results])
-    deviations = [result.deviation for result in results if result.deviation is not None]
-    return (repaired, layout.rebuild(deviations, alpha=False)) if return_std else repaired
+        ]
+    return layout.returned(results)

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Series
+from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Series, channel_spans
 from bksvd_cli.kernels.lanes import aligned_zeros
 from bksvd_cli.model.learning import Examples
 from bksvd_cli.model.noise.white import white_sigma
 from bksvd_cli.restore.adapt import examples_from
-from bksvd_cli.restore.arrays import COLOUR_CHANNELS
 from bksvd_cli.restore.tiles import sample_boxes
 
 CONTRAST_PERCENTILES = (1, 50, 99)  # So that stars and hot pixels do not set the scale.
@@ -33,8 +32,8 @@ class Source(NamedTuple):
 def _greys(frame: Frame, *, colour: bool) -> Iterator[tuple[Doubles, Flags | None]]:
     """Brightness, scaled to have one channel's noise, and then each channel that is no colour."""
     unseen, count = frame.unseen(), frame.pixels.shape[2]
-    together = min(COLOUR_CHANNELS, count) if colour else 1
-    for channels in [range(together), *([c] for c in range(together, count))]:
+    for span in channel_spans(count, colour=colour):
+        channels = range(count)[span]
         seen = None if unseen is None else np.logical_not(unseen[..., channels].any(axis=2))
         grey = np.zeros(frame.pixels.shape[:2])
         for c in channels:

@@ -5,7 +5,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from bksvd_cli.frames import Box, Frame, Restored, Series
+from bksvd_cli.frames import Box, Frame, Restored, Series, result_type
 from bksvd_cli.parallel import ordered_map, thread_count
 from bksvd_cli.reports import Progress, no_progress, part_of
 
@@ -18,11 +18,6 @@ SAMPLE_FRAMES = 8  # Each one sampled has to be decoded.
 
 TileRestorer = Callable[[Frame, Box, Progress], Restored]
 """Restores a frame's tile, given where it lies; the result is shaped like the tile."""
-
-
-def result_type(frame: Frame) -> type[np.floating]:
-    """The narrowest float that holds every value of the frame's type."""
-    return np.result_type(frame.pixels.dtype, np.float32).type
 
 
 def _cuts(start: int, stop: int, most: int) -> list[tuple[int, int]]:
@@ -51,7 +46,7 @@ def restore_in_tiles(
     height, width, channels = frame.pixels.shape
     whole = region or Box(0, 0, height, width)
     shape = (whole.bottom - whole.top, whole.right - whole.left, channels)
-    pixels = np.empty(shape, result_type(frame))
+    pixels = np.empty(shape, result_type(frame.pixels))
     deviation = np.empty(shape, np.float32) if with_deviation else None
     tiles = tiles_of(whole, TILE_SIDE)
 

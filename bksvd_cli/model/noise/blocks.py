@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bksvd_cli.errors import ImageError
-from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples
+from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples, result_type
 
 WIDEST_SCALE = 1e36  # Deviations are float32, and must neither overflow nor vanish.
 LARGEST_SAMPLE = 1e100  # Sums of squares must fit float64.
@@ -69,7 +69,7 @@ def _transform(samples: Samples) -> Blocks:
     side = math.isqrt(samples.shape[2])
     if max(float(samples.max()), -float(samples.min())) > LARGEST_SAMPLE:
         raise ImageError(f"it has values beyond {LARGEST_SAMPLE:g}", RESCALE)
-    exact = np.result_type(samples.dtype, np.float32)
+    exact = result_type(samples)
     origin = samples[..., :1].astype(exact)
     largest = np.sqrt(np.finfo(np.float32).max) / side**3  # Keeps sums of squares finite.
     with np.errstate(over="ignore"):

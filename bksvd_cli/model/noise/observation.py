@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples
+from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples, result_type
 from bksvd_cli.model.noise.clipping import unclip
 from bksvd_cli.model.noise.record import Bundle, Channel
 from bksvd_cli.model.noise.whitening import filtered, whitening_gains
@@ -26,7 +26,7 @@ def finite_values(
 
     Unseen samples, and those marked `missing`, get a rough fill.
     """
-    kind = np.result_type(frame.pixels.dtype, np.float32)
+    kind = result_type(frame.pixels)
     values, lost = np.moveaxis(frame.pixels, -1, 0).astype(kind, order="C"), frame.unseen()
     # Whitening spreads a gap over its neighbours, so in grain a lone pixel's rough fill stands.
     gaps = lost
