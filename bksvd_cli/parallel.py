@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CHUNKS_AHEAD = 3  # For each thread: enough to keep it busy, few enough to bound memory.
+SCRATCH_BYTES = 31 * 2**20  # Just under the largest block that raises glibc's thresholds.
 CGROUPS = Path("/sys/fs/cgroup")
 
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
@@ -50,6 +51,14 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Once it has freed a large block, glibc stops returning each step's arrays to the system only
+    to fault them in again, which threads cannot do side by side. The block is never touched.
+    """
+    bytes(SCRATCH_BYTES)
+
+
 class _SingleThreadedBlas:
     """Holds BLAS to one thread until the last user leaves, since its limit is process-wide."""
 
@@ -78,6 +87,7 @@ def threads(jobs: int | None) -> Iterator[None]:
     if jobs is not None and jobs < 1:
         raise UsageError(f"--jobs must be 1 or more, not {jobs}.")
     jobs = jobs or granted_cpus()
+    _keep_freed_memory()
     with _single_threaded_blas, ThreadPoolExecutor(jobs, "bksvd") as executor:
         token = _pool.set((executor, jobs) if jobs > 1 else None)
         try:

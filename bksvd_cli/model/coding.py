@@ -17,7 +17,7 @@ from bksvd_cli.kernels.rules import ThresholdRule
 from bksvd_cli.model.patches import Band, Grid, average_bands, cut_patches, taper_of
 from bksvd_cli.reports import Progress, no_progress
 
-CHUNK = 2800  # Patches cut, coded and added back at once, while they are in cache.
+CHUNK = 5600  # Patches cut, coded and added back at once, while they are in cache.
 NO_MOMENTS = Moments(aligned_zeros(0, 0), aligned_zeros(0, 0), aligned_zeros(0), aligned_zeros(0))
 
 

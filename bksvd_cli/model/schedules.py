@@ -23,7 +23,7 @@ STRONG_NOISE = 0.8  # Atoms a patch; a photograph takes about 0.5 at sigma 50 an
 LIGHT_NOISE = 2.5  # and 2 at sigma 15 and 6 at sigma 5.
 COLOUR_GAIN = 2.5  # Brightness sums three channels, so takes this many times a grey image's atoms.
 FULL_IMAGE = 256 * 256  # Learning grows with an image's side, which keeps its cost in proportion.
-LEARNING_PATCHES = {Quality.FAST: 12_000, Quality.BALANCED: 24_000, Quality.BEST: 80_000}
+LEARNING_PATCHES = {Quality.FAST: 12_000, Quality.BALANCED: 12_000, Quality.BEST: 80_000}
 # A factor on those, by atoms a patch. In strong noise patches are cheap and each tells little.
 # Texture that stands clear of the noise repays learning most, until its patches cost too much.
 LEARNING_EFFORT = (
@@ -43,13 +43,14 @@ ROUND_LIMITS = (3, 18)  # but each has a fixed cost.
 # Where patches take few atoms, only the most used are kept for coding: quicker, and as good.
 FEW_ATOMS, KEPT_ATOMS = 1.8, 192
 
+HALF_GRID = Grid(1, 2, 1)
 # Up to so many atoms a patch, code this grid. Half the patches lose 0.04 dB: a fair price at the
 # commonest noise levels, and wherever patches cost so much that light noise would be slow.
 GRIDS = (
     (STRONG_NOISE, Grid()),
-    (FEW_ATOMS, Grid(1, 2, 1)),
+    (FEW_ATOMS, HALF_GRID),
     (3.2, Grid()),
-    (5.0, Grid(1, 2, 1)),
+    (5.0, HALF_GRID),
     (9.0, Grid(1, 3, 1)),
     (12.0, Grid(1, 5, 2)),
     (math.inf, Grid(1, 8, 3)),
@@ -149,4 +150,6 @@ def schedule_for(quality: Quality, atoms_per_patch: float, *, colour: bool) -> S
     coarse = COARSE_GRIDS[quality] if colour or atoms_per_patch < light else None
     if quality is Quality.BEST:
         grid = Grid()
+    elif passes and grid == Grid():
+        grid = HALF_GRID  # Enough for a pilot.
     return Schedule(grid, passes, coarse=coarse)

@@ -15,7 +15,6 @@ from bksvd_cli.run.tasks import Job, Task
 
 COMPILING = "Compiling for this machine. This happens once, and takes a few seconds."
 READ_AHEAD = 1  # Jobs beyond the CPUs, which read or write while the others compute.
-SCRATCH_BYTES = 16 * 2**20  # glibc keeps twice this for a thread: all that a small image needs.
 
 
 def announcing(watcher: Watcher) -> AbstractContextManager[None]:
@@ -61,9 +60,6 @@ def run_batch(
 def _run_here(job: Job, tasks: Sequence[Task], watcher: Watcher, jobs: int) -> Iterator[Report]:
     """The reports, in the order of `tasks`."""
     cpus = Cpus(jobs, len(tasks))
-    # Once it has freed so large a block, glibc stops returning a file's arrays to the system only
-    # to fault them in for the next. The block is never touched, so it costs nothing.
-    bytes(SCRATCH_BYTES)
 
     def run(task: Task) -> Report:
         report = attempt(job, task, CpuLease(cpus), partial(watcher.advanced, task.source.label))
