@@ -87,6 +87,7 @@ def average_bands(
     fallback: Floats,
     *,
     wanted: Flags | None = None,
+    band_pixels: int = BAND_PIXELS,
     stage: str = "",
     progress: Progress = no_progress,
 ) -> Floats:
@@ -103,7 +104,7 @@ def average_bands(
     """
     planes, height, width = fallback.shape
     touching = None if wanted is None else (patch_means(wanted, size) > 0).ravel()
-    rows = max(LEAST_BAND_ROWS, BAND_PIXELS // width)
+    rows = max(LEAST_BAND_ROWS, band_pixels // width)
     firsts = range(0, height - size + 1, rows)
 
     def work(first: int) -> Band | None:

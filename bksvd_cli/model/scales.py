@@ -10,11 +10,11 @@ import numpy as np
 from bksvd_cli.frames import Floats
 from bksvd_cli.kernels.lanes import aligned_copy
 from bksvd_cli.model.patches import spread, taper_of
-from bksvd_cli.model.pyramid import block_sums
+from bksvd_cli.model.pyramid import block_sums, double
 
 COARSE_BLUR = 2.0  # Pixels. Finer detail is better estimated at full size.
 COARSE_SHARE = 0.8  # The two scales' errors are partly independent, so a blend beats either.
-CELL = 8
+CELL = 4
 MOST_TAPS = 15  # An odd number that fits one vector.
 
 
@@ -30,11 +30,8 @@ def blur(plane: Floats, deviation: float) -> Floats:
 def wide_blur(plane: Floats, deviation: float) -> Floats:
     """Nearly a Gaussian blur, for deviations from CELL to 3 CELL, worked out on cells' means."""
     height, width = plane.shape
-    whole = np.pad(plane, ((0, -height % CELL), (0, -width % CELL)), mode="symmetric")
-    strips = whole.reshape(-1, CELL, whole.shape[1]).mean(axis=1)
-    cells = blur(strips.reshape(len(strips), -1, CELL).mean(axis=2), deviation / CELL)
-    rows = blur(cells.repeat(CELL // 2, axis=1).repeat(CELL // 2, axis=0), CELL / 4)
-    return rows.repeat(2, axis=1).repeat(2, axis=0)[:height, :width]
+    cells = blur(block_sums(block_sums(plane)) / CELL**2, deviation / CELL)
+    return double(double(cells, (-(-height // 2), -(-width // 2))), plane.shape)
 
 
 def _halved(plane: Floats) -> Floats:

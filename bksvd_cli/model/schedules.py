@@ -112,12 +112,14 @@ class Schedule:
     Attributes:
         weighted: see `code_plane`.
         coarse: the patches to code at half size too, if any; see `with_coarse_scale`.
+        atoms_per_patch: as measured for the tuned method; the error map reads it.
     """
 
     grid: Grid
     passes: tuple[GroupPass, ...] = ()
     weighted: bool = True
     coarse: Grid | None = None
+    atoms_per_patch: float = 1.0
 
 
 def lessons_for(quality: Quality, atoms_per_patch: float, available: int) -> Lessons:
@@ -152,4 +154,4 @@ def schedule_for(quality: Quality, atoms_per_patch: float, *, colour: bool) -> S
         grid = Grid()
     elif passes and grid == Grid():
         grid = HALF_GRID  # Enough for a pilot.
-    return Schedule(grid, passes, coarse=coarse)
+    return Schedule(grid, passes, coarse=coarse, atoms_per_patch=atoms_per_patch)

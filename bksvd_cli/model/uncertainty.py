@@ -10,7 +10,7 @@ Departure: the paper gives no error map.
 
 import json
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,17 +20,21 @@ from bksvd_cli.kernels.lanes import aligned_copy, aligned_zeros
 from bksvd_cli.kernels.overlap import add_patches
 from bksvd_cli.model.coding import AnyCoder
 from bksvd_cli.model.patches import Band, Grid, average_bands, cut_patches, taper_of
-from bksvd_cli.model.scales import blur, wide_blur
+from bksvd_cli.model.pyramid import block_sums, double
+from bksvd_cli.model.scales import wide_blur
+from bksvd_cli.model.schedules import Schedule
+from bksvd_cli.parallel import ordered_map
 
 WEIGHTS_FILE = Path(__file__).with_name("error_weights.json")
 GRID = Grid(5, 5, 2)  # Every pixel still meets two patches or more, at a twelfth of the coding.
+BAND_PIXELS = 1 << 17  # So sparse a grid needs large bands to outweigh their fixed cost.
 VARIANCE_LIMITS = (1e-3, 1.4)  # Beyond these the fit would be extrapolating.
-CAUTION = 1.07  # Finely textured pictures err a little more than those of the fit.
+CAUTION = 1.04  # Finely textured pictures err a little more than those of the fit.
 QUIET_FREEDOM = 0.25  # Patches that use fewer degrees of freedom remove the noise whole.
 LEAST_QUIET_SHARE = 0.02  # With less quiet ground than this, its evidence fades out.
-NEAR, AROUND, FAR = 1, 14, 24  # Blurs in pixels: the fainter a clue, the more pixels it needs.
+AROUND, FAR = 7, 12  # Blurs at half size: the fainter a clue, the more pixels it needs.
 # These keep the logs finite, and each clue within the range that the fit has seen.
-SLOPE_LIMITS, FREEDOM_LIMITS, DISAGREEMENT_LIMITS = (0.003, 30), (0.1, 36), (0.01, 10)
+SLOPE_LIMITS, FREEDOM_LIMITS, DISAGREEMENT_LIMITS = (0.01, 100), (0.1, 36), (0.01, 10)
 LOST_LIMITS, EXCESS_LIMITS = (-0.1, 0.4), (-0.7, 0.5)
 
 
@@ -53,38 +57,56 @@ def _posterior(observed: Floats, result: Floats, coder: AnyCoder) -> Floats:
         return Band(top, sums)
 
     grid = GRID if size >= GRID.down else Grid(size, size)
-    return average_bands(estimate_band, grid, size, taper, np.zeros((2, *result.shape), np.float32))
+    nothing = np.zeros((2, *result.shape), np.float32)
+    return average_bands(estimate_band, grid, size, taper, nothing, band_pixels=BAND_PIXELS)
+
+
+def _means(planes: Floats) -> Floats:
+    """Over blocks of 2x2 pixels. The clues are smooth, so they are worked out at half size."""
+    return block_sums(planes) * np.float32(0.25)
 
 
 def _log(clue: Floats, limits: tuple[float, float]) -> Floats:
     return np.log(np.minimum(clue, limits[1]) + limits[0])
 
 
-def _plane_clues(observed: Floats, result: Floats, coder: AnyCoder) -> list[Floats]:
+def _plane_clues(planes: tuple[Floats, Floats], coder: AnyCoder) -> list[Floats]:
     """The first two are what a colour difference also needs to know of brightness."""
-    freedom, disagreement = _posterior(observed, result, coder)
-    down, across = np.gradient(result)
-    slope = _log(blur(np.square(down) + np.square(across), NEAR), SLOPE_LIMITS)
+    observed, result = planes
+    freedom, disagreement = _means(_posterior(observed, result, coder))
+    down, across = np.gradient(_means(result))
+    slope = _log(np.square(down) + np.square(across), SLOPE_LIMITS)
     busy = _log(wide_blur(freedom, AROUND), FREEDOM_LIMITS)
     # Where no atom was used, what was removed beyond the noise is detail that is now missing.
-    excess, quiet = np.square(observed - result) - 1, 1 / np.square(1 + freedom / QUIET_FREEDOM)
+    excess, quiet = (
+        _means(np.square(observed - result)) - 1,
+        1 / np.square(1 + freedom / QUIET_FREEDOM),
+    )
     lost = wide_blur(excess * quiet, FAR) / (wide_blur(quiet, FAR) + LEAST_QUIET_SHARE)
     lost, excess = lost.clip(*LOST_LIMITS), wide_blur(excess, AROUND).clip(*EXCESS_LIMITS)
     return [
         slope,
         _log(freedom, FREEDOM_LIMITS),
-        _log(blur(disagreement, NEAR), DISAGREEMENT_LIMITS),
+        _log(disagreement, DISAGREEMENT_LIMITS),
         *(busy, excess, lost),
         *(slope * slope, slope * busy, slope * lost, busy * busy, busy * excess, busy * lost),
     ]
 
 
-def clues(observed: Floats, result: Floats, coder: AnyCoder) -> Iterator[tuple[str, list[Floats]]]:
-    """For each plane, its role and the planes whose weighted sum gives its log variance."""
-    first = _plane_clues(observed[0], result[0], coder)
-    yield "grey" if len(result) == 1 else "brightness", first
-    for noisy, restored in zip(observed[1:], result[1:], strict=True):
-        yield "difference", _plane_clues(noisy, restored, coder) + first[:2]
+def clues(
+    observed: Floats, result: Floats, coder: AnyCoder, atoms_per_patch: float
+) -> Iterator[tuple[str, list[Floats]]]:
+    """For each plane, its role and the half-size planes whose weighted sum gives its log variance.
+
+    The more atoms the whole image takes, the more grain of its own hides under the noise.
+    """
+    first, *others = ordered_map(
+        partial(_plane_clues, coder=coder), zip(observed, result, strict=True)
+    )
+    clarity = _log(np.full_like(first[0], atoms_per_patch), FREEDOM_LIMITS)
+    yield "brightness" if others else "grey", [*first, clarity, clarity * first[0]]
+    for own in others:
+        yield "difference", [*own, clarity, clarity * own[0], *first[:2]]
 
 
 @cache
@@ -92,12 +114,16 @@ def _weights() -> dict[str, dict[str, list[float]]]:
     return json.loads(WEIGHTS_FILE.read_text())
 
 
-def error_variance(observed: Floats, result: Floats, coder: AnyCoder, *, grouped: bool) -> Floats:
+def error_variance(observed: Floats, result: Floats, coder: AnyCoder, schedule: Schedule) -> Floats:
     """The variance of each sample's error, for planes whose noise had variance 1."""
-    logs = np.empty_like(result)
-    for total, (role, planes) in zip(logs, clues(observed, result, coder), strict=True):
-        total[:], *weights = _weights()["grouped" if grouped else "sparse"][role]
+    variances = np.empty_like(result)
+    for variance, (role, planes) in zip(
+        variances, clues(observed, result, coder, schedule.atoms_per_patch), strict=True
+    ):
+        constant, *weights = _weights()["grouped" if schedule.passes else "sparse"][role]
+        logs = np.full_like(planes[0], constant)
         for weight, plane in zip(weights, planes, strict=True):
-            total += weight * plane
-    np.clip(logs, *np.log(VARIANCE_LIMITS, dtype=np.float32), out=logs)
-    return np.exp(logs) * np.float32(CAUTION)
+            logs += weight * plane
+        np.clip(logs, *np.log(VARIANCE_LIMITS, dtype=np.float32), out=logs)
+        variance[:] = double(np.exp(logs) * np.float32(CAUTION), variance.shape)
+    return variances

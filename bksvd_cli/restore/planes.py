@@ -13,6 +13,7 @@ from bksvd_cli.model.uncertainty import error_variance
 from bksvd_cli.reports import Progress, no_progress, part_of
 from bksvd_cli.restore.adapt import Adapted
 
+LEAST_SIDE = 4  # The error map takes slopes at half size.
 CODING_COST = 4000  # Coding a patch, in the units of `GroupPass.cost`.
 
 
@@ -60,7 +61,7 @@ def restore_planes(
             replace(schedule, passes=()),
             np.ones((height, width), bool) if seen is None else seen,
         )
-    side = max([coder.size] + [settings.least_side for settings in schedule.passes])
+    side = max([coder.size, LEAST_SIDE] + [settings.least_side for settings in schedule.passes])
     planes = enlarged(planes, side, "symmetric")
     seen = None if seen is None else enlarged(seen, side, "constant" if thin else "symmetric")
 
@@ -78,5 +79,5 @@ def restore_planes(
     inside = np.s_[:, :height, :width]
     if not with_variance:
         return Estimate(result[inside])
-    variance = error_variance(planes, result, coder, grouped=bool(schedule.passes))
+    variance = error_variance(planes, result, coder, schedule)
     return Estimate(result[inside], variance[inside])

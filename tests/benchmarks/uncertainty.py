@@ -82,10 +82,11 @@ def fit(pictures, quality):
         noisy = with_noise(truth, 1, seed)
         adapted = adapt([(noisy[0], None)], DenoiseSettings(quality=quality), colour=len(noisy) > 1)
         result = restore_planes(noisy, adapted).planes
-        planes = uncertainty.clues(noisy, result, adapted.coder)
+        planes = uncertainty.clues(noisy, result, adapted.coder, adapted.schedule.atoms_per_patch)
         for (role, clues), error in zip(planes, result - truth, strict=True):
-            columns = np.stack([error**2, np.ones_like(error), *clues], axis=-1)
-            rows[role].append(columns[::3, ::3].reshape(-1, columns.shape[-1]))
+            squares = downscale_local_mean(error**2, 2)
+            columns = np.stack([squares, np.ones_like(squares), *clues], axis=-1)
+            rows[role].append(columns[::2, ::2].reshape(-1, columns.shape[-1]))
     tables = {role: np.concatenate(parts) for role, parts in rows.items()}
     return {role: log_linear_fit(table[:, 1:], table[:, 0]) for role, table in tables.items()}
 
