@@ -14,7 +14,7 @@ from bksvd_cli.model.pyramid import block_sums, double
 
 COARSE_BLUR = 2.0  # Pixels. Finer detail is better estimated at full size.
 COARSE_SHARE = 0.8  # The two scales' errors are partly independent, so a blend beats either.
-CELL = 4
+CELL = 4  # Pixels: two halvings.
 MOST_TAPS = 15  # An odd number that fits one vector.
 
 
@@ -30,7 +30,7 @@ def blur(plane: Floats, deviation: float) -> Floats:
 def wide_blur(plane: Floats, deviation: float) -> Floats:
     """Nearly a Gaussian blur, for deviations from CELL to 3 CELL, worked out on cells' means."""
     height, width = plane.shape
-    cells = blur(block_sums(block_sums(plane)) / CELL**2, deviation / CELL)
+    cells = blur(block_sums(block_sums(plane)) * np.float32(CELL**-2), deviation / CELL)
     return double(double(cells, (-(-height // 2), -(-width // 2))), plane.shape)
 
 

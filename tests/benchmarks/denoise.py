@@ -47,10 +47,11 @@ def draw(results, title, path):
     axes = figure.subplots()
     for name, (score, seconds) in results.items():
         if "blind" not in name:
-            axes.plot(seconds, score, "o", color="tab:red" if "bksvd" in name else "tab:gray")
-            axes.annotate(name, (seconds, score), (5, -3), textcoords="offset points", fontsize=8)
+            colour, offset = ("tab:red", (-12, 7)) if "bksvd" in name else ("tab:gray", (5, -7))
+            axes.plot(seconds, score, "o", color=colour)
+            axes.annotate(name, (seconds, score), offset, textcoords="offset points", fontsize=8)
     axes.set(xscale="log", xlabel="seconds for 512x512 pixels", ylabel="PSNR in dB", title=title)
-    axes.margins(x=0.15)
+    axes.margins(0.15, 0.08)
     figure.savefig(path)
 
 
@@ -71,6 +72,7 @@ if __name__ == "__main__":
         base_score, base_seconds = results.get("bm3d", (np.nan, np.nan))
         for name, (score, seconds) in results.items():
             gain, speed = f"{score - base_score:+.2f}", f"{base_seconds / seconds:.1f}"
+            gain, speed = (gain, speed) if "bm3d" in results else ("", "")
             print_row(f"{sigma:g}", name, f"{score:.2f}", gain, f"{seconds:.3f}", speed)
     if arguments.plot:
         draw(results, f"{len(pictures)} pictures, sigma {sigma:g}", arguments.plot)

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 from bksvd_cli.kernels.lanes import aligned_copy, aligned_zeros
 from bksvd_cli.kernels.overlap import add_patches
 from bksvd_cli.model.patches import Band, Grid, average_bands, cut_patches, patch_means, taper_of
-from bksvd_cli.model.scales import blur, with_coarse_scale
+from bksvd_cli.model.scales import blur, wide_blur, with_coarse_scale
 
 
 @pytest.mark.parametrize("size", [2, 5, 8, 9, 16])
@@ -67,6 +67,11 @@ def test_patch_means_lie_at_the_corners():
 def test_blur_matches_scipy():
     plane = np.random.default_rng(0).random((21, 34), np.float32)
     assert_allclose(blur(plane, 2.0), gaussian_filter(plane, 2.0, truncate=2.5), rtol=1e-5)
+
+
+def test_wide_blur_is_near_a_gaussian():
+    plane = np.random.default_rng(0).random((91, 134), np.float32).cumsum(axis=1)
+    assert_allclose(wide_blur(plane, 8)[:, 24:-24], gaussian_filter(plane, 8)[:, 24:-24], atol=0.4)
 
 
 @pytest.mark.parametrize("origin", [(0, 0), (3, 8), (4, 1)])
