@@ -71,7 +71,8 @@ def test_blur_matches_scipy():
 
 def test_wide_blur_is_near_a_gaussian():
     plane = np.random.default_rng(0).random((91, 134), np.float32).cumsum(axis=1)
-    assert_allclose(wide_blur(plane, 8)[:, 24:-24], gaussian_filter(plane, 8)[:, 24:-24], atol=0.4)
+    inner = np.s_[24:-24, 24:-24]  # Cells that overhang the border mirror it differently.
+    assert_allclose(wide_blur(plane, 8)[inner], gaussian_filter(plane, 8)[inner], atol=0.4)
 
 
 @pytest.mark.parametrize("origin", [(0, 0), (3, 8), (4, 1)])
