@@ -20,7 +20,7 @@ from bksvd_cli.restore.arrays import FITTING_SHARE, SharedOptions, as_series, ch
 from bksvd_cli.restore.blotches import restore_across_scales
 from bksvd_cli.restore.estimate_noise import noise_to_remove
 from bksvd_cli.restore.planes import restore_planes
-from bksvd_cli.restore.tiles import MARGIN, restore_in_tiles, sample_boxes
+from bksvd_cli.restore.tiles import MARGIN, restore_in_tiles, sample_parts
 from bksvd_cli.settings import DenoiseSettings, Method, NoiseKind, Quality
 
 WITHOUT_TEXTURE = 0.99  # A measured white level includes about 1% of the picture's finest detail.
@@ -134,11 +134,7 @@ def fit(
     levels = model
     if settings.sigma is None and settings.method is Method.TUNED and model.kind is NoiseKind.WHITE:
         levels = model.scaled([WITHOUT_TEXTURE] * len(model.bundles))
-    # Copied, so that a stack's decoded frames are not kept alive by views.
-    samples = [
-        Frame(part.pixels.copy(), part.unseen())
-        for part in (frame.crop(box) for _, frame, box in sample_boxes(series, settings.seed))
-    ]
+    samples = list(sample_parts(series, settings.seed))
     count = samples[0].pixels.shape[2]
     if count != len(model.channels):
         raise ImageError(

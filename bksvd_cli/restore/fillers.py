@@ -14,7 +14,7 @@ from bksvd_cli.model.noise.record import NoiseModel
 from bksvd_cli.reports import Progress, part_of
 from bksvd_cli.restore.adapt import adapt, examples_from, tuned_coder
 from bksvd_cli.restore.filling import Filler, Scale
-from bksvd_cli.restore.tiles import sample_boxes
+from bksvd_cli.restore.tiles import sample_parts
 from bksvd_cli.settings import InpaintSettings, Method, NoiseKind, Quality
 
 PERCENTILES = (1, 50, 99)  # So that stars and hot pixels do not set the scale.
@@ -32,10 +32,7 @@ def sample_of(series: Series, seed: int) -> Series:
 
     Its damage is marked as no data, and so is the room beside parts that are narrower.
     """
-    parts = [
-        Frame(part.pixels.copy(), part.unseen())  # A view would keep a stack's frame alive.
-        for part in (frame.crop(box) for _, frame, box in sample_boxes(series, seed))
-    ]
+    parts = list(sample_parts(series, seed))
     if all(map(_is_blind, parts)):  # What little was seen lies elsewhere.
         wholes = (Frame(frame.pixels, frame.unseen()) for frame in series.frames)
         parts = [next((whole for whole in wholes if not _is_blind(whole)), parts[0])]

@@ -11,7 +11,7 @@ from bksvd_cli.kernels.lanes import aligned_zeros
 from bksvd_cli.model.learning import Examples
 from bksvd_cli.model.noise.white import white_sigma
 from bksvd_cli.restore.adapt import examples_from
-from bksvd_cli.restore.tiles import sample_boxes
+from bksvd_cli.restore.tiles import sample_parts
 
 CONTRAST_PERCENTILES = (1, 50, 99)  # So that stars and hot pixels do not set the scale.
 VALUES_SORTED = 4000
@@ -43,7 +43,7 @@ def _greys(frame: Frame, *, colour: bool) -> Iterator[tuple[Doubles, Flags | Non
 
 def sources_in(series: Series, sigma: float | None, seed: int) -> Iterator[Source]:
     """The grey pictures of a series that are not blank. Their noise is measured unless given."""
-    parts = (frame.crop(box) for _, frame, box in sample_boxes(series, seed))
+    parts = sample_parts(series, seed)
     for planes in zip(*(list(_greys(part, colour=series.colour)) for part in parts), strict=True):
         values = np.concatenate([p.ravel() if seen is None else p[seen] for p, seen in planes])
         if not len(values) or not np.ptp(values):

@@ -67,8 +67,8 @@ def restore_in_tiles(
     return Restored(pixels, deviation)
 
 
-def sample_boxes(series: Series, seed: int) -> Iterator[tuple[int, Frame, Box]]:
-    """Regions to learn from, with their frames and those frames' numbers; a small still is one."""
+def sample_parts(series: Series, seed: int) -> Iterator[Frame]:
+    """Regions to learn from, with what was not seen marked as no data; a small still is one."""
     count, random = len(series.frames), np.random.default_rng(seed)
     numbers = np.unique(np.linspace(0, count - 1, min(count, SAMPLE_FRAMES)).round().astype(int))
     share = SAMPLE_PIXELS // len(numbers)
@@ -80,4 +80,5 @@ def sample_boxes(series: Series, seed: int) -> Iterator[tuple[int, Frame, Box]]:
             boxes = tiles_of(boxes[0], SAMPLE_SIDE)
             strata = np.array_split(np.arange(len(boxes)), len(boxes) * share // (height * width))
             boxes = [boxes[random.choice(stratum)] for stratum in strata]
-        yield from ((number, frame, box) for box in boxes)
+        for part in map(frame.crop, boxes):
+            yield Frame(part.pixels.copy(), part.unseen())  # A view would keep its frame alive.
