@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -20,9 +19,34 @@ REMAKE = "Make one with bksvd estimate-noise -o"
 
 def write_noise_models(stream: BinaryIO, models: Sequence[NoiseModel]) -> None:
     """Each model is preceded by its findings, which are there to be read and are not read back."""
-    series = [{"found": model.summary(), **asdict(model)} for model in models]
+    series = [
+        {"found": model.summary(), "bundles": list(map(_stored_bundle, model.bundles))}
+        for model in models
+    ]
     record = {"format": FORMAT, "version": VERSION, "series": series}
     stream.write(json.dumps(record, allow_nan=False).encode() + b"\n")
+
+
+def _stored_curve(curve: Curve) -> dict[str, Any]:
+    return {"levels": curve.levels, "variances": curve.variances, "gain": curve.gain}
+
+
+def _stored_bundle(bundle: Bundle) -> dict[str, Any]:
+    channels = [
+        {
+            "curve": _stored_curve(channel.curve),
+            "sigma": channel.sigma,
+            "darkest": channel.darkest,
+            "mean": channel.mean,
+            "brightest": channel.brightest,
+            "black": channel.black,
+            "white": channel.white,
+            "clipped": channel.clipped,
+        }
+        for channel in bundle.channels
+    ]
+    grains = [{"spectrum": g.spectrum, "tone": _stored_curve(g.tone)} for g in bundle.grains]
+    return {"channels": channels, "grains": grains}
 
 
 def is_noise_model(path: Path) -> bool:

@@ -6,7 +6,7 @@ Every output has a record of its own, so that shards and workers never write to 
 import hashlib
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,10 +72,29 @@ def record_path(folder: Path, output: Path) -> Path:
 
 
 def save_record(folder: Path, output: Path, record: Record) -> None:
+    findings = record.findings
+    stored = {
+        "version": VERSION,
+        "recipe": record.recipe,
+        "extension": record.extension,
+        "reads": {role: _stored(fingerprint) for role, fingerprint in record.reads.items()},
+        "written": _stored(record.written),
+        "replaces": record.replaces,
+        "findings": {
+            "sigma": findings.sigma,
+            "warnings": findings.warnings,
+            "figures": findings.figures,
+            "notes": findings.notes,
+        },
+    }
     folder.mkdir(parents=True, exist_ok=True)
     with Draft(record_path(folder, output)) as draft:
-        draft.stream.write(json.dumps({"version": VERSION, **asdict(record)}).encode())
+        draft.stream.write(json.dumps(stored).encode())
         draft.publish()
+
+
+def _stored(fingerprint: Fingerprint) -> list[object]:
+    return [fingerprint.size, fingerprint.modified, fingerprint.changed, fingerprint.digest]
 
 
 def load_record(folder: Path, output: Path) -> Record | None:
@@ -86,13 +105,14 @@ def load_record(folder: Path, output: Path) -> Record | None:
         if stored["version"] > VERSION:
             cause = f"its record, {path}, was written by a newer bksvd"
             raise FileError(output, cause, "Upgrade bksvd, or use another output folder")
+        found = stored["findings"]
         return Record(
             stored["recipe"],
             stored["extension"],
             {role: Fingerprint(*values) for role, values in dict(stored["reads"]).items()},
             Fingerprint(*stored["written"]),
             stored["replaces"],
-            Findings(**stored["findings"]),
+            Findings(found["sigma"], found["warnings"], found["figures"], found["notes"]),
         )
     except (OSError, ValueError, KeyError, TypeError):
         return None
