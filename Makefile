@@ -29,7 +29,7 @@ paper: $(VENV)/.installed-bench need-data
 
 # DATA is the 21 CC0 photographs that docs/training.md names. The error map is fitted on them too.
 dictionary: $(VENV)/.installed need-data
-	$(BIN)/bksvd train "$(DATA)" -o bksvd_cli/model/start_dictionary.npz --sigma 16 --patches 1000000
+	$(BIN)/bksvd train "$(DATA)" -o bksvd_cli/model/sparse/start_dictionary.npz --sigma 16 --patches 1000000
 	$(BIN)/python -m tests.benchmarks.uncertainty "$(DATA)" --fit
 
 samples: $(VENV)/.installed

@@ -4,10 +4,7 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # Importing typing would delay the command's handler for Ctrl-C.
 if TYPE_CHECKING:
-    from bksvd_cli.restore.denoise import denoise
-    from bksvd_cli.restore.estimate_noise import estimate_noise
-    from bksvd_cli.restore.inpaint import inpaint
-    from bksvd_cli.restore.train import train
+    from bksvd_cli.restore.api import denoise, estimate_noise, inpaint, train
 
 __all__ = ["denoise", "estimate_noise", "inpaint", "train"]
 __version__ = "0.1.0"
@@ -17,4 +14,4 @@ def __getattr__(name: str) -> object:
     """Import each function on first use, so that `bksvd --help` loads neither numpy nor numba."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"bksvd_cli.restore.{name}"), name)
+    return getattr(import_module("bksvd_cli.restore.api"), name)

@@ -1,5 +1,18 @@
 """Failures that the user can fix. The command prints them as one line, with no traceback."""
 
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+REMEDIES = {
+    errno.ENOSPC: "Free some space and run the command again",
+    errno.EDQUOT: "Free some space and run the command again",
+    errno.EFBIG: "Raise the limit on file size, or write to another disk",
+    errno.EACCES: "Check the permissions",
+    errno.EROFS: "Write somewhere else",
+}
+
 
 class BksvdError(Exception):
     """Base of every failure that is not a bug."""
@@ -29,3 +42,16 @@ class FileError(BksvdError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}. {self.remedy}."
+
+
+@contextmanager
+def blaming(path: object, action: str) -> Iterator[None]:
+    """Turn the system's complaint into one line about `path`. `action` is "read" or "written"."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        reason = os.strerror(error.errno).lower() if error.errno else str(error)
+        remedy = REMEDIES.get(error.errno or 0, "Check the path and the disk")
+        raise FileError(path, f"cannot be {action}: {reason}", remedy) from error

@@ -1,7 +1,7 @@
 """The records that files and algorithms exchange."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -20,12 +20,6 @@ COLOUR_CHANNELS = 3
 def result_type(samples: Samples) -> type[np.floating]:
     """The narrowest float that holds every value of the samples' type."""
     return np.result_type(samples.dtype, np.float32).type
-
-
-def channel_spans(count: int, *, colour: bool) -> list[slice]:
-    """The channels that are restored together: the colours, and every other one alone."""
-    together = min(COLOUR_CHANNELS, count) if colour else 1
-    return [slice(*span) for span in pairwise([0, *range(together, count + 1)])]
 
 
 @dataclass(frozen=True)
@@ -53,27 +47,18 @@ class Frame:
 
     def crop(self, box: "Box") -> "Frame":
         """A view of one region."""
+        return self._view(box.slices)
+
+    def channels(self, span: slice) -> "Frame":
+        """A view of some channels."""
+        return self._view((..., span))
+
+    def _view(self, index: Any) -> "Frame":
         nodata, hidden = (
-            None if mark is None else np.broadcast_to(mark, self.pixels.shape)[box.slices]
+            None if mark is None else np.broadcast_to(mark, self.pixels.shape)[index]
             for mark in (self.nodata, self.hidden)
         )
-        return Frame(self.pixels[box.slices], nodata, hidden)
-
-
-@dataclass(frozen=True)
-class Series:
-    """Frames that share a noise model and a dictionary: a still, or one channel of a stack.
-
-    Attributes:
-        frames: may decode on each access, so hold one at a time.
-        colour: the channels are red, green and blue (or C, M, Y and then K) of one scene, and are
-            restored together. Otherwise each is restored alone.
-        limits: the values at which the format clips, such as (0, 255); None for floats.
-    """
-
-    frames: Sequence[Frame]
-    colour: bool = False
-    limits: tuple[float, float] | None = None
+        return Frame(self.pixels[index], nodata, hidden)
 
 
 class Box(NamedTuple):
@@ -87,6 +72,18 @@ class Box(NamedTuple):
     @property
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def area(self) -> int:
+        return (self.bottom - self.top) * (self.right - self.left)
+
+    def overlap(self, other: "Box") -> "Box | None":
+        box = Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+        return box if min(box.shape) > 0 else None
 
     def grown(self, margin: int, height: int, width: int) -> "Box":
         """Widened on each side, as far as an image of that size allows."""
@@ -103,6 +100,61 @@ class Box(NamedTuple):
         return Box(self.top - top, self.left - left, self.bottom - top, self.right - left)
 
 
+@dataclass(frozen=True)
+class Series:
+    """Frames of one size and kind: a still, or one channel of a stack. They are read on demand.
+
+    Attributes:
+        reader: gives a region of the frame with an index.
+        shape: (height, width, channels).
+        colour: the channels are red, green and blue (or C, M, Y and then K) of one scene, and are
+            restored together. Otherwise each is restored alone.
+        limits: the values at which the format clips, such as (0, 255); None for floats.
+        axes: the name and length of each axis that the frames lie along, slowest first: T for
+            time, Z for depth, and other letters as tifffile has them. Empty if they are not known.
+        mosaic: the colours of the 2x2 filter that it lies behind, in reading order, as "RGGB".
+        names: what the file calls its channels, if anything.
+    """
+
+    reader: Callable[[int, Box], Frame]
+    count: int
+    shape: tuple[int, int, int]
+    colour: bool = False
+    limits: tuple[float, float] | None = None
+    axes: tuple[tuple[str, int], ...] = ()
+    mosaic: str | None = None
+    names: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, frames: Sequence[Frame], **kind: Any) -> "Series":
+        """From frames that are in memory."""
+        height, width, channels = frames[0].pixels.shape
+        shape = height, width, channels
+        return cls(lambda index, box: frames[index].crop(box), len(frames), shape, **kind)
+
+    @property
+    def box(self) -> Box:
+        return Box(0, 0, *self.shape[:2])
+
+    @property
+    def spans(self) -> list[slice]:
+        """The channels that are restored together: the colours, and every other one alone."""
+        count = self.shape[2]
+        together = min(COLOUR_CHANNELS, count) if self.colour else 1
+        return [slice(*span) for span in pairwise([0, *range(together, count + 1)])]
+
+    def read(self, index: int, box: Box | None = None) -> Frame:
+        return self.reader(index, box or self.box)
+
+    def frames(self) -> Iterator[Frame]:
+        return map(self.read, range(self.count))
+
+    def showing(self, frame: Frame) -> "Series":
+        """A still of the same kind."""
+        still = Series.of([frame])
+        return replace(self, reader=still.reader, count=1, shape=still.shape, axes=())
+
+
 class Estimate(NamedTuple):
     """Planes (channels, height, width), and if asked for, the variance of each sample's error."""
 
@@ -112,13 +164,44 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Restored:
-    """A frame's result, as floats in its units and shape, neither rounded nor clipped.
+    """Restored pixels, as floats in the input's units, neither rounded nor clipped.
 
     Attributes:
-        deviation: each sample's standard deviation, if it was asked for.
+        std: each sample's standard deviation, if it was asked for.
         filled: how many pixels were filled in, as masked or as hot.
     """
 
     pixels: Samples
-    deviation: Floats | None = None
+    std: Floats | None = None
     filled: int = 0
+
+
+class Region(NamedTuple):
+    """What restoration gives and a writer takes: the result for `box` of one frame of a series."""
+
+    frame: int
+    box: Box
+    restored: Restored
+
+
+def whole_frames(regions: Iterable[Region], box: Box) -> Iterator[Region]:
+    """Join the regions that make up `box`, and give each frame as soon as it is complete."""
+    begun: dict[int, tuple[Restored, int]] = {}
+    for region in regions:
+        if region.box == box:
+            yield region
+            continue
+        part, shape = region.restored, (*box.shape, region.restored.pixels.shape[2])
+        if region.frame not in begun:
+            std = None if part.std is None else np.empty(shape, np.float32)
+            begun[region.frame] = Restored(np.empty(shape, part.pixels.dtype), std), box.area
+        whole, missing = begun.pop(region.frame)
+        place = region.box.within(box).slices
+        whole.pixels[place] = part.pixels
+        if whole.std is not None:
+            whole.std[place] = part.std
+        whole = replace(whole, filled=whole.filled + part.filled)
+        if missing > region.box.area:
+            begun[region.frame] = whole, missing - region.box.area
+        else:
+            yield Region(region.frame, box, whole)

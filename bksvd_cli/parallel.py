@@ -17,7 +17,7 @@ from threadpoolctl import ThreadpoolController
 from bksvd_cli.errors import UsageError
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Answer = TypeVar("Answer")
 
 CHUNKS_AHEAD = 3  # For each thread: enough to keep it busy, few enough to bound memory.
 SCRATCH_BYTES = 31 * 2**20  # Just under the largest block that raises glibc's thresholds.
@@ -102,14 +102,14 @@ def thread_count() -> int:
     return pool[1] if pool else 1
 
 
-def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def ordered_map(function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
     """Like `map`, on the pool. Inside a chunk, or outside `threads`, it runs serially."""
     pool = _pool.get()
     if pool is None:
         yield from map(function, items)
         return
     executor, jobs = pool
-    pending: deque[Future[Result]] = deque()
+    pending: deque[Future[Answer]] = deque()
     try:
         for item in items:
             pending.append(executor.submit(function, item))

@@ -18,6 +18,11 @@ def part_of(progress: Progress, start: float, stop: float) -> Progress:
     return lambda stage, done: progress(stage, start + done * (stop - start))
 
 
+def share_of(progress: Progress, index: int, count: int) -> Progress:
+    """A callback for one of `count` equal steps."""
+    return part_of(progress, index / count, (index + 1) / count)
+
+
 class Status(StrEnum):
     DONE = "done"
     SKIPPED = "skipped"
@@ -25,7 +30,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Findings:
+class Result:
     """What a job has to say about its input.
 
     Attributes:
@@ -48,7 +53,7 @@ class Report:
     output: str | None
     status: Status
     seconds: float = 0.0
-    findings: Findings = field(default_factory=Findings)
+    result: Result = field(default_factory=Result)
     error: str | None = None
 
 

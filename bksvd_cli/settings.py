@@ -1,8 +1,10 @@
 """What the user chose, checked once for the command and for Python alike."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import StrEnum
+from typing import Any, Self, get_args
 
 from bksvd_cli.errors import UsageError
 
@@ -54,11 +56,25 @@ class CodingSettings:
     update_coefficients: bool = False
     seed: int = 0
 
+    @classmethod
+    def chosen_in(cls, options: Mapping[str, Any]) -> Self:
+        """From the arguments of a command or a function, which are named like the fields."""
+        return cls(**{f.name: options[f.name] for f in fields(cls) if f.name in options})
+
+    @property
+    def follows_paper(self) -> bool:
+        """Whether the method is one of the paper's, which run as published."""
+        return self.method is not Method.TUNED
+
     def __post_init__(self) -> None:
         for field in fields(self):
             if (value := getattr(self, field.name)) is None:
                 continue
-            if field.type in (float, float | None):  # A NumPy integer would wrap when squared.
+            kind = (*get_args(field.type), field.type)[0]
+            if isinstance(kind, type) and issubclass(kind, StrEnum):
+                _require(value in list(kind), f"{value!r} is not one of {', '.join(kind)}.")
+                object.__setattr__(self, field.name, kind(value))
+            elif field.type in (float, float | None):  # A NumPy integer would wrap when squared.
                 object.__setattr__(self, field.name, float(value))
             elif field.type in (int, int | None):
                 _require(value % 1 == 0, f"{field.name} must be a whole number, not {value}.")
@@ -85,14 +101,14 @@ class RestoreSettings(CodingSettings):
 
     def _only_tuned(self, option: str, *, given: bool) -> None:
         _require(
-            not given or self.method is Method.TUNED,
+            not (given and self.follows_paper),
             f"{option} does not apply to --method {self.method}. Leave one of them out.",
         )
 
     @property
     def effort(self) -> Quality:
         """The quality to run at. The paper's methods have no group passes, like `fast`."""
-        return self.quality or (Quality.BALANCED if self.method is Method.TUNED else Quality.FAST)
+        return self.quality or (Quality.FAST if self.follows_paper else Quality.BALANCED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +128,7 @@ class DenoiseSettings(RestoreSettings):
     def check_room_for_noise_model(self) -> None:
         """A noise model says all there is to say about the noise."""
         _require(
-            self.sigma is None and self.noise is NoiseKind.AUTO and self.method is Method.TUNED,
+            self.sigma is None and self.noise is NoiseKind.AUTO and not self.follows_paper,
             "--noise-model cannot go with --sigma, --noise or one of the paper's methods.",
         )
 
@@ -129,7 +145,7 @@ class InpaintSettings(RestoreSettings):
     @property
     def denoising(self) -> DenoiseSettings:
         """The settings of the denoiser that --denoise adds."""
-        return DenoiseSettings(**{f.name: getattr(self, f.name) for f in fields(RestoreSettings)})
+        return DenoiseSettings.chosen_in(vars(self))
 
     def check_room_for_noise_model(self) -> None:
         _require(self.denoise, "--noise-model needs --denoise.")

@@ -8,9 +8,9 @@ from bksvd_cli import __version__
 from bksvd_cli.cli import messages, status
 from bksvd_cli.cli.denoise import denoise
 from bksvd_cli.cli.estimate_noise import estimate_noise
-from bksvd_cli.cli.groups import with_groups
 from bksvd_cli.cli.help import Command, Group
 from bksvd_cli.cli.inpaint import inpaint
+from bksvd_cli.cli.option_groups import with_groups
 from bksvd_cli.cli.train import train
 from bksvd_cli.errors import BksvdError, UsageError
 

@@ -14,8 +14,8 @@ import typer
 
 from bksvd_cli.cli import messages, status
 from bksvd_cli.cli.options import Running
+from bksvd_cli.errors import blaming
 from bksvd_cli.reports import Report, Status
-from bksvd_cli.run.attempts import blaming
 from bksvd_cli.settings import Method
 
 if TYPE_CHECKING:
@@ -50,13 +50,13 @@ def json_line(report: Report) -> str:
         "input": report.input,
         "output": report.output,
         "status": report.status,
-        "sigma": report.findings.sigma,
+        "sigma": report.result.sigma,
         "seconds": round(report.seconds, 3),
-        "warnings": report.findings.warnings,
+        "warnings": report.result.warnings,
     }
     if report.error is not None:
         fields["error"] = report.error
-    return json.dumps(_finite(fields | report.findings.figures))
+    return json.dumps(_finite(fields | report.result.figures))
 
 
 class Console:
@@ -122,7 +122,7 @@ class Console:
         if report.error is not None:
             self.failed(report.error)
         elif report.status is Status.DONE:
-            for warning in report.findings.warnings:
+            for warning in report.result.warnings:
                 if warning not in self._errors:
                     messages.warn(f"{report.input}: {warning}")
             self.announce(report)
@@ -134,5 +134,5 @@ class Console:
     def announce(self, report: Report) -> None:
         """Say what became of an input that went well."""
         count = f"[{self._counts.total()}/{self._files}] " if self._files > 1 else ""
-        facts = ", ".join([*report.findings.notes, f"{report.seconds:.1f} s"])
+        facts = ", ".join([*report.result.notes, f"{report.seconds:.1f} s"])
         self.notice(f"{count}{report.input} -> {report.output}: {facts}")

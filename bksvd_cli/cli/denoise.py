@@ -10,7 +10,7 @@ from bksvd_cli.cli.options import (
     Sigma,
     option,
 )
-from bksvd_cli.cli.restoring import (
+from bksvd_cli.cli.restore_options import (
     Checking,
     NoiseModelOption,
     QualityOption,
@@ -61,15 +61,6 @@ def denoise(
 
     INPUTS are image files, folders, or - for standard input.
     """
-    settings = DenoiseSettings(
-        **coding.settings(),
-        seed=running.seed,
-        sigma=sigma,
-        quality=quality,
-        noise=noise,
-        strength=strength,
-        chroma=chroma,
-        hot_pixels=hot_pixels,
-    )
+    settings = DenoiseSettings.chosen_in(locals() | vars(coding) | vars(running))
     groups = writing, reading, checking, coding, running, spreading
     restore(settings, {Role.NOISE_MODEL: noise_model}, groups)

@@ -16,10 +16,11 @@ from bksvd_cli.cli.options import (
 )
 from bksvd_cli.errors import UsageError
 from bksvd_cli.reports import Report
-from bksvd_cli.run import destinations
-from bksvd_cli.run.batch import run_batch
-from bksvd_cli.run.jobs import MeasureJob
-from bksvd_cli.run.planning import is_standard_output, plan
+from bksvd_cli.run.execute.batch import run_batch
+from bksvd_cli.run.jobs.deferred import FileJob
+from bksvd_cli.run.jobs.specs import MeasureSpec
+from bksvd_cli.run.plan import naming
+from bksvd_cli.run.plan.planner import is_standard_output, plan
 from bksvd_cli.settings import DenoiseSettings, Method, NoiseKind
 
 
@@ -32,11 +33,11 @@ class NoiseConsole(Console):
         self._rows: list[tuple[str, str, str]] = []
 
     def announce(self, report: Report) -> None:
-        name, sigma = messages.one_line(report.input), f"{report.findings.sigma:.6g}"
+        name, sigma = messages.one_line(report.input), f"{report.result.sigma:.6g}"
         if self._prints_result and sys.stdout.isatty():
-            self._rows.append((name, sigma, "\n".join(report.findings.notes)))
+            self._rows.append((name, sigma, "\n".join(report.result.notes)))
             return
-        for note in report.findings.notes:
+        for note in report.result.notes:
             self.notice(f"{name}: {note}")
         if self._prints_result:
             print_result(f"{sigma}\t{name}")
@@ -89,13 +90,13 @@ def estimate_noise(
     tasks = plan(
         reading.names,
         {},
-        destinations.of_measuring(output, plot),
+        naming.of_measuring(output, plot),
         recursive=reading.recursive,
         overwrite=reading.overwrite,
     )
-    job = MeasureJob(settings=settings, max_pixels=reading.max_pixels, overwrite=reading.overwrite)
+    job = MeasureSpec(settings=settings, max_pixels=reading.max_pixels, overwrite=reading.overwrite)
     console = NoiseConsole(
         running, method, stdout_taken=any(map(is_standard_output, (output, plot)))
     )
     with console.watching():
-        run_batch(job, tasks, console, jobs=running.jobs, cluster=None)
+        run_batch(FileJob(job), tasks, console, jobs=running.jobs, cluster=None)

@@ -13,7 +13,7 @@ from bksvd_cli.cli.options import (
     input_option,
     option,
 )
-from bksvd_cli.cli.restoring import (
+from bksvd_cli.cli.restore_options import (
     Checking,
     NoiseModelOption,
     QualityOption,
@@ -65,14 +65,7 @@ def inpaint(
 
     INPUTS are image files, folders, or - for standard input.
     """
-    settings = InpaintSettings(
-        **coding.settings(),
-        seed=running.seed,
-        sigma=sigma,
-        quality=quality,
-        denoise=denoise,
-        grow=grow,
-    )
+    settings = InpaintSettings.chosen_in(locals() | vars(coding) | vars(running))
     check_fill(fill, mask)
     groups = writing, reading, checking, coding, running, spreading
     restore(settings, {Role.MASK: mask, Role.NOISE_MODEL: noise_model}, groups, fill=fill)

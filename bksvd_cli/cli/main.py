@@ -56,7 +56,7 @@ def _leave(code: int) -> NoReturn:
         gc.freeze()  # Nothing is gained by collecting numba's objects on the way out.
         sys.exit(code)
     from bksvd_cli.cli import messages
-    from bksvd_cli.run.drafts import abandon_all
+    from bksvd_cli.run.output.atomic import abandon_all
 
     abandon_all()
     if code != status.CLOSED_PIPE:

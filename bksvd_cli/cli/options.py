@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from bksvd_cli.errors import UsageError
-from bksvd_cli.run.planning import is_standard_output
+from bksvd_cli.run.plan.planner import is_standard_output
 from bksvd_cli.run.tasks import Fill
 from bksvd_cli.settings import MAX_PIXELS, Method
 
@@ -136,10 +136,6 @@ class Coding:
             help="Refit an atom's coefficients after its update (the paper's Bayesian methods).",
         ),
     ] = False
-
-    def settings(self) -> dict[str, Any]:
-        """Keywords for `CodingSettings`."""
-        return {name: value for name, value in vars(self).items() if name != "dictionary"}
 
 
 def check_fill(fill: Fill | None, mask: Path | None) -> None:

@@ -14,8 +14,8 @@ from bksvd_cli.cli.options import (
     option,
     output_option,
 )
-from bksvd_cli.run import destinations
-from bksvd_cli.run.planning import plan_training
+from bksvd_cli.run.plan import naming
+from bksvd_cli.run.plan.planner import plan_training
 from bksvd_cli.run.tasks import Fill
 from bksvd_cli.settings import TrainSettings
 
@@ -61,19 +61,12 @@ def train(
 
     INPUTS are image files, folders, or - for standard input.
     """
-    settings = TrainSettings(
-        **coding.settings(),
-        seed=running.seed,
-        sigma=sigma,
-        atoms=atoms,
-        patch_size=patch_size,
-        patches=patches,
-    )
+    settings = TrainSettings.chosen_in(locals() | vars(coding) | vars(running))
     check_fill(fill, mask)
     running.check_standard_output(output, atlas)
-    lessons, outcome = plan_training(
+    inputs, outcome = plan_training(
         reading.names,
-        destinations.of_training(output, atlas),
+        naming.of_training(output, atlas),
         mask=mask,
         dictionary=coding.dictionary,
         recursive=reading.recursive,
@@ -82,7 +75,7 @@ def train(
     console = Console(running, settings.method)
     with console.watching():
         # Imported here so that --help and bad options load neither numpy nor numba.
-        from bksvd_cli.run.training import TrainJob, run_training
+        from bksvd_cli.run.jobs.train import TrainJob, run_training
 
-        job = TrainJob(settings, lessons, fill, reading.max_pixels, reading.overwrite)
+        job = TrainJob(settings, inputs, fill, reading.max_pixels, reading.overwrite)
         run_training(job, outcome, console, jobs=running.jobs)

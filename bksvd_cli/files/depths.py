@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bksvd_cli.files.pictures import Picture
+from bksvd_cli.files.conversion import Conversion, bands
 from bksvd_cli.files.planes import BYTE, SINGLE, WORD, Layout
-from bksvd_cli.files.samples import Conversion, bands
+from bksvd_cli.files.reader import ImageFile
+from bksvd_cli.frames import Box
 
 DEPTHS: dict[str, np.dtype[Any]] = {"8": BYTE, "16": WORD, "float": SINGLE}
 # Unclipped noise carries floats past black and white by up to this share of the range.
@@ -20,19 +21,18 @@ def has_white(layout: Layout) -> bool:
     return layout.dtype in (BYTE, WORD)
 
 
-def value_range(picture: Picture) -> tuple[float, float]:
+def value_range(picture: ImageFile) -> tuple[float, float]:
     """The least and the greatest observed value, in the planes whose type does not tell them."""
     low, high = math.inf, -math.inf
     for index, plane in enumerate(picture.planes):
         if has_white(plane.layout):
             continue
-        for member in picture.members[index]:
-            frame = picture.frame(index, member.part)
-            unseen = frame.unseen()
-            for rows in bands(frame.pixels):
-                seen = frame.pixels[rows] if unseen is None else frame.pixels[rows][~unseen[rows]]
-                if seen.size:
-                    low, high = min(low, float(seen.min())), max(high, float(seen.max()))
+        frame = picture.region(index, Box(0, 0, *plane.layout.shape))
+        unseen = frame.unseen()
+        for rows in bands(frame.pixels):
+            seen = frame.pixels[rows] if unseen is None else frame.pixels[rows][~unseen[rows]]
+            if seen.size:
+                low, high = min(low, float(seen.min())), max(high, float(seen.max()))
     return (low, high) if low <= high else (0, 0)
 
 

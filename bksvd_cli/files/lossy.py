@@ -1,4 +1,4 @@
-"""`plans.lossless_format` from a path, quick enough to name the outputs of a whole archive."""
+"""`output_spec.lossless_format` from a path, quick enough to name a whole archive's outputs."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -16,10 +16,10 @@ def lossless_format_of(path: Path) -> Format | None:
         if format is JPEG and (mode := _mode_of_plain_jpeg(path)):
             return lossless_for(cmyk=mode == "CMYK")
         if format in (JPEG, WEBP):
-            from bksvd_cli.files.pictures import open_picture
-            from bksvd_cli.files.plans import lossless_format
+            from bksvd_cli.files.output_spec import lossless_format
+            from bksvd_cli.files.reader import open_image
 
-            with open_picture(path) as picture:
+            with open_image(path) as picture:
                 return lossless_format(picture) if picture.lossy else None
     return None
 

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from bksvd_cli.errors import FileError, ImageError
-from bksvd_cli.files.pictures import Picture, open_picture
 from bksvd_cli.files.planes import Layout, Raster
+from bksvd_cli.files.reader import ImageFile, open_image
 from bksvd_cli.frames import Flags, Samples
 
 Fill = Literal["white", "black"] | None
@@ -28,13 +28,13 @@ SCATTER_COVER = 0.75  # and does so in this share of the cells.
 MOST_CLUSTERING = 0.15  # Its neighbours are less correlated than this, unlike those of small print.
 
 
-def read_mask(path: Path, picture: Picture, *, fill: Fill = None) -> Flags:
+def read_mask(path: Path, picture: ImageFile, *, fill: Fill = None) -> Flags:
     """The pixels to fill, in the stored orientation of `picture`. It was drawn on the upright view.
 
     Args:
         fill: the mask's colour to fill. If None it is white, unless the mask looks inverted.
     """
-    with open_picture(path) as mask:
+    with open_image(path) as mask:
         if mask.upright_shape != picture.upright_shape:
             ours, theirs = ("{1}x{0}".format(*file.upright_shape) for file in (mask, picture))
             raise FileError(
@@ -49,7 +49,7 @@ def read_mask(path: Path, picture: Picture, *, fill: Fill = None) -> Flags:
         return np.ascontiguousarray(picture.to_stored(mask.to_upright(marked)))
 
 
-def _only_plane(mask: Picture) -> Raster:
+def _only_plane(mask: ImageFile) -> Raster:
     first = mask.read(0)
     for index in range(1, len(mask.planes)):
         if not np.array_equal(mask.read(index).joined(), first.joined()):

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.model.noise.curve import Curve
-from bksvd_cli.model.noise.record import Bundle, Channel, Grain, NoiseModel
+from bksvd_cli.model.noise.model import Channel, ChannelGroup, NoiseModel, NoiseSpectrum
 
 FORMAT = "bksvd noise model"
 VERSION = 1
@@ -20,7 +20,7 @@ REMAKE = "Make one with bksvd estimate-noise -o"
 def write_noise_models(stream: BinaryIO, models: Sequence[NoiseModel]) -> None:
     """Each model is preceded by its findings, which are there to be read and are not read back."""
     series = [
-        {"found": model.summary(), "bundles": list(map(_stored_bundle, model.bundles))}
+        {"found": model.summary(), "bundles": list(map(_stored_group, model.groups))}
         for model in models
     ]
     record = {"format": FORMAT, "version": VERSION, "series": series}
@@ -31,7 +31,7 @@ def _stored_curve(curve: Curve) -> dict[str, Any]:
     return {"levels": curve.levels, "variances": curve.variances, "gain": curve.gain}
 
 
-def _stored_bundle(bundle: Bundle) -> dict[str, Any]:
+def _stored_group(group: ChannelGroup) -> dict[str, Any]:
     channels = [
         {
             "curve": _stored_curve(channel.curve),
@@ -43,9 +43,9 @@ def _stored_bundle(bundle: Bundle) -> dict[str, Any]:
             "white": channel.white,
             "clipped": channel.clipped,
         }
-        for channel in bundle.channels
+        for channel in group.channels
     ]
-    grains = [{"spectrum": g.spectrum, "tone": _stored_curve(g.tone)} for g in bundle.grains]
+    grains = [{"spectrum": g.spectrum, "tone": _stored_curve(g.tone)} for g in group.grains]
     return {"channels": channels, "grains": grains}
 
 
@@ -66,8 +66,8 @@ def read_noise_models(path: Path) -> list[NoiseModel]:
         raise FileError(path, cause, "Upgrade bksvd, or estimate the model again")
     try:
         _require(version == VERSION, "it has no valid version")
-        models = [NoiseModel(tuple(map(_bundle, series["bundles"]))) for series in record["series"]]
-        _require(bool(models) and all(model.bundles for model in models), "it has no channels")
+        models = [NoiseModel(tuple(map(_group, series["bundles"]))) for series in record["series"]]
+        _require(bool(models) and all(model.groups for model in models), "it has no channels")
     except KeyError as error:
         raise FileError(path, f"the noise model is damaged: {error} is missing", REMAKE) from None
     except (TypeError, ValueError, OverflowError) as error:
@@ -119,17 +119,17 @@ def _channel(fields: dict[str, Any]) -> Channel:
     return Channel(curve, black=black, white=white, **numbers)
 
 
-def _grain(fields: dict[str, Any]) -> Grain:
+def _grain(fields: dict[str, Any]) -> NoiseSpectrum:
     spectrum = tuple(tuple(map(_number, row)) for row in fields["spectrum"])
     square = bool(spectrum) and all(len(row) == len(spectrum) for row in spectrum)
     _require(square and min(map(min, spectrum)) > 0, "a spectrum must be square and above 0")
-    return Grain(spectrum, _curve(fields["tone"], may_vanish=False))
+    return NoiseSpectrum(spectrum, _curve(fields["tone"], may_vanish=False))
 
 
-def _bundle(fields: dict[str, Any]) -> Bundle:
+def _group(fields: dict[str, Any]) -> ChannelGroup:
     channels, grains = (
         tuple(map(_channel, fields["channels"])),
         tuple(map(_grain, fields["grains"])),
     )
     _require(len(channels) == len(grains) > 0, "each channel needs one grain")
-    return Bundle(channels, grains)
+    return ChannelGroup(channels, grains)

@@ -97,6 +97,13 @@ class Raster:
         alpha = samples[..., layout.channels :] if layout.alphas else None
         return cls(samples[..., : layout.channels], alpha)
 
+    def map(self, change: Callable[[Samples], Samples]) -> "Raster":
+        """With the same change to each of its arrays."""
+        return Raster(**{k: change(array) for k, array in vars(self).items() if array is not None})
+
+    def crop(self, box: Box) -> "Raster":
+        return self.map(lambda array: array[box.slices])
+
     def joined(self) -> Samples:
         """Interleaved and contiguous, with alpha last."""
         if self.alpha is None:
@@ -115,14 +122,18 @@ class Plane:
     Attributes:
         channel: planes with the same one, and the same layout, form a series.
         duration: in milliseconds, in an animation.
-        mosaic: it lies behind a 2x2 colour filter.
+        mosaic: the colours of the 2x2 filter that it lies behind, in reading order, as "RGGB".
+        place: its index along each axis but the channels', slowest first, as (("T", 3), ("Z", 0)).
+        names: what the file calls its channels.
     """
 
     layout: Layout
     decode: Callable[[], Raster]
     channel: Hashable = 0
     duration: float | None = None
-    mosaic: bool = False
+    mosaic: str | None = None
+    place: tuple[tuple[str, int], ...] = ()
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -144,7 +155,7 @@ class Contents:
 
 @dataclass(frozen=True)
 class Output:
-    """What a writer is to write. It calls `render` once for each plane, in order.
+    """What a writer is to write. `read` gives a finished plane.
 
     Attributes:
         native: the reader's own record, if the input had this format.
@@ -156,7 +167,7 @@ class Output:
     layouts: Sequence[Layout]
     metadata: Metadata
     stamp: str
-    render: Callable[[int], Raster]
+    read: Callable[[int], Raster]
     native: Any = None
     crop: Box | None = None
     measures: bool = False

@@ -1,4 +1,4 @@
-"""Each patch's unseen pixels, given its seen ones. `model/holes/conditioning.py` has the equations.
+"""Conditioning patches on their seen pixels. See `model/inpaint/conditioning.py`.
 
 A patch of 8x8 is one vector. Observations are taken one at a time, which builds the Cholesky factor
 of their covariance, so that no matrix is permuted or inverted, and the variances come for nothing.
@@ -55,7 +55,7 @@ class Prior(NamedTuple):
     alike: np.float32  # Patches nearer than this are weighted alike.
 
 
-class Scratch(NamedTuple):
+class ConditioningScratch(NamedTuple):
     keys: Floats  # Shaped like the search window.
     group: Indices  # (members,)
     patches: Floats  # (members + 1, channels, PIXELS), the reference first.
@@ -66,7 +66,7 @@ class Scratch(NamedTuple):
 
 
 @step
-def _find_group(scene: Scene, corner: int, scratch: Scratch) -> None:
+def _find_group(scene: Scene, corner: int, scratch: ConditioningScratch) -> None:
     """The patches most like the reference, whatever their brightness; itself is left out."""
     (rows, columns), width = scratch.keys.shape, scene.guide.shape[1]
     keys, means = pointer(scratch.keys), pointer(scene.means)
@@ -91,7 +91,7 @@ def _cut_channels(values: Floats, corner: int, patches: Pointer) -> None:
 
 @step
 def _covariance(
-    scene: Scene, corner: int, prior: Prior, scratch: Scratch
+    scene: Scene, corner: int, prior: Prior, scratch: ConditioningScratch
 ) -> tuple[np.float32, np.float32]:
     """Fill `scratch.covariance`. Return a pixel's variance, and the white part of that."""
     (channels, _, width), members = scene.values.shape, len(scratch.group)
@@ -138,7 +138,7 @@ def _observe(
     corner: int,
     variance: np.float32,
     white: np.float32,
-    scratch: Scratch,
+    scratch: ConditioningScratch,
     out: Pointer,
 ) -> None:
     channels, height, width = scene.values.shape
@@ -175,7 +175,11 @@ def _observe(
 
 @kernel
 def condition(
-    scene: Scene, references: Indices, prior: Prior, scratch: Scratch, posteriors: Floats
+    scene: Scene,
+    references: Indices,
+    prior: Prior,
+    scratch: ConditioningScratch,
+    posteriors: Floats,
 ) -> None:
     """Fill posteriors (n_references, channels + 2, PIXELS) for the patches with those corners.
 

@@ -19,7 +19,6 @@ class Wiener(NamedTuple):
     """The filter's constants, as float32."""
 
     pixel_ridge: np.float32
-    patch_ridge: np.float32
     patch_share: np.float32
     trust: np.float32
 
@@ -104,7 +103,7 @@ def _filter(
         store(mixing, at, (kept + load(mixing, at, LANES) * per_ridge) * (ONE - wiener.patch_share))
 
     if wiener.patch_share > 0:
-        ridge = variance * wiener.patch_ridge * np.float32(pixels)
+        ridge = variance * np.float32(pixels)
         _removed_share(gram, k, ridge, identity, panels, removed)
         for at in range(0, square, LANES):
             kept = (load(identity, at, LANES) - load(removed, at, LANES)) * wiener.patch_share

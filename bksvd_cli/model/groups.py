@@ -17,7 +17,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bksvd_cli.frames import Flags, Floats, Indices
+from bksvd_cli.frames import Floats, Indices
 from bksvd_cli.kernels import groups as group_kernels
 from bksvd_cli.kernels.lanes import LANES, TAG_MASK, aligned_copy, aligned_zeros, padded
 from bksvd_cli.kernels.matching import WINDOW_BLOCK, match
@@ -36,7 +36,7 @@ class GroupPass:
         members: k, a multiple of 16.
         step: the distance between reference patches; at most `size`.
         window: rows and columns of the candidates around a reference.
-        pixel_ridge, patch_ridge: factors on k v and n v.
+        pixel_ridge: a factor on k v.
         patch_share: the weight of the filter across patches; 0 saves its cost.
         trust: how far the group's mean moves from the pilot's to the noisy patches'.
         guide_noise: the share of Z - X put back for matching, so the pilot's flaws are not matched.
@@ -49,7 +49,6 @@ class GroupPass:
     step: int
     window: tuple[int, int] = (32, 32)
     pixel_ridge: float = 1.0
-    patch_ridge: float = 1.0
     patch_share: float = 0.3
     trust: float = 0.55
     guide_noise: float = 0.5
@@ -89,7 +88,6 @@ def filter_pass(
     *,
     phase: int = 0,
     origin: tuple[int, int] = (0, 0),
-    wanted: Flags | None = None,
     progress: Progress = no_progress,
 ) -> Floats:
     """Filter `noisy` (channels, height, width) once, matching on the first channel.
@@ -97,7 +95,6 @@ def filter_pass(
     Args:
         variances: the noise's, above 0: a number, or a plane with each patch's at its corner.
         phase, origin: see `Grid`.
-        wanted: see `average_bands`; the result is good at those pixels alone.
     """
     channels, height, width = pilot.shape
     size, k = settings.size, settings.members
@@ -123,9 +120,7 @@ def filter_pass(
         return Band(top, sums)
 
     grid = Grid(settings.step, settings.step, settings.step // 2, phase, origin)
-    return average_bands(
-        estimate_band, grid, size, taper, pilot, wanted=wanted, stage=STAGE, progress=progress
-    )
+    return average_bands(estimate_band, grid, size, taper, pilot, stage=STAGE, progress=progress)
 
 
 def refine(

@@ -18,11 +18,11 @@ import numpy as np
 from bksvd_cli.frames import Floats, Indices
 from bksvd_cli.kernels.lanes import aligned_copy, aligned_zeros
 from bksvd_cli.kernels.overlap import add_patches
-from bksvd_cli.model.coding import AnyCoder
 from bksvd_cli.model.patches import Band, Grid, average_bands, cut_patches, taper_of
+from bksvd_cli.model.presets import Schedule
 from bksvd_cli.model.pyramid import block_sums, double
 from bksvd_cli.model.scales import wide_blur
-from bksvd_cli.model.schedules import Schedule
+from bksvd_cli.model.sparse.coding import AnyCoder
 from bksvd_cli.parallel import ordered_map
 
 WEIGHTS_FILE = Path(__file__).with_name("error_weights.json")

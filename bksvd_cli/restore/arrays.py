@@ -1,55 +1,20 @@
 """The Python functions' arrays, as the series that files give too."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
-from typing import TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bksvd_cli.errors import ImageError, UsageError
+from bksvd_cli.errors import ImageError
 from bksvd_cli.frames import COLOUR_CHANNELS, Flags, Frame, Restored, Samples, Series
-from bksvd_cli.model.noise.record import NoiseModel
-from bksvd_cli.reports import Progress, part_of
-
-Choice = TypeVar("Choice", bound=StrEnum)
 
 MOST_UNNAMED_CHANNELS = 4  # A longer last axis is more likely a stack's width.
-FITTING_SHARE = 0.1  # Of a call's time.
-
-
-def choose(kind: type[Choice], name: str) -> Choice:
-    """The option called `name`."""
-    if name not in list(kind):
-        raise UsageError(f"{name!r} is not one of {', '.join(kind)}.")
-    return kind(name)
-
-
-class SharedOptions(TypedDict, total=False):
-    """The keywords that `denoise` and `inpaint` both take, for their overloads."""
-
-    sigma: float | None
-    noise_model: NoiseModel | None
-    quality: str | None
-    method: str
-    dictionary: ArrayLike | None
-    iterations: int | None
-    max_atoms: int | None
-    update_coefficients: bool
-    channel_axis: int | None
-    seed: int
-    jobs: int | None
-    progress: Progress
-
-
-def frame_progress(progress: Progress, index: int, count: int) -> Progress:
-    """The part of a call's progress, after the fitting, that one of `count` frames covers."""
-    return part_of(part_of(progress, FITTING_SHARE, 1), index / count, (index + 1) / count)
 
 
 @dataclass(frozen=True)
-class Layout:
+class ArrayLayout:
     """How an array was turned into a series, to turn results back."""
 
     shape: tuple[int, ...]  # (..., height, width, channels), alpha included.
@@ -57,9 +22,9 @@ class Layout:
     alpha: Samples | None  # (frames, height, width, 1)
 
     def returned(self, results: list[Restored]) -> Samples | tuple[Samples, Samples]:
-        """What the caller gets: the image, and with it any deviation."""
+        """What the caller gets: the image, and with it any standard deviation."""
         image = self._rebuild([result.pixels for result in results])
-        deviations = [result.deviation for result in results if result.deviation is not None]
+        deviations = [result.std for result in results if result.std is not None]
         return (image, self._rebuild(deviations, alpha=False)) if deviations else image
 
     def _rebuild(self, frames: list[Samples], *, alpha: bool = True) -> Samples:
@@ -73,7 +38,7 @@ class Layout:
         return np.moveaxis(stack, -1, self.channel_axis)
 
 
-def as_series(image: ArrayLike, channel_axis: int | None = None) -> tuple[Series, Layout]:
+def as_series(image: ArrayLike, channel_axis: int | None = None) -> tuple[Series, ArrayLayout]:
     """Read an array as frames.
 
     Without `channel_axis` it is (height, width) or (height, width, channels), and the last of 2 or
@@ -113,7 +78,28 @@ def as_series(image: ArrayLike, channel_axis: int | None = None) -> tuple[Series
         marks = list(masks.reshape(stack.shape))
     frames = [Frame(plane, mark, hidden) for plane, mark in zip(stack, marks, strict=True)]
     limits = None if native.kind == "f" else (np.iinfo(native.str).min, np.iinfo(native.str).max)
-    return Series(frames, stack.shape[-1] == COLOUR_CHANNELS, limits), Layout(shape, axis, alpha)
+    colour, axes = stack.shape[-1] == COLOUR_CHANNELS, tuple(("Q", n) for n in shape[:-3])
+    series = Series.of(frames, colour=colour, limits=limits, axes=axes)
+    return series, ArrayLayout(shape, axis, alpha)
+
+
+def masks_for(mask: ArrayLike, layout: ArrayLayout) -> list[Flags]:
+    """An array's mask as one for each frame. It is (height, width), or shaped like the array."""
+    flags, (*leading, height, width, channels) = np.asarray(mask), layout.shape
+    if flags.dtype.kind not in "buif":
+        raise ImageError(f"an array of {flags.dtype} is not a mask", "Pass True where to fill")
+    flags = flags.astype(bool, copy=False)
+    if flags.ndim == 2:
+        return [flags] * math.prod(leading)
+    if flags.ndim == len(layout.shape):
+        own = np.moveaxis(flags, -1 if layout.channel_axis is None else layout.channel_axis, -1)
+        if own.shape[:-1] == layout.shape[:-1] and own.shape[-1] in (1, channels):
+            own = own[..., : channels - (layout.alpha is not None)]
+            return list(own.reshape(-1, *own.shape[-3:]))
+    raise ImageError(
+        f"a mask of shape {flags.shape} does not fit the image",
+        f"Pass one of shape {(height, width)}, or one shaped like the image",
+    )
 
 
 def _looks_like_alpha(channel: Samples) -> bool:

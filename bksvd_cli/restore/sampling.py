@@ -1,121 +1,37 @@
-"""A fair sample of patches from any number of images, in memory that does not grow with them."""
+"""A bounded sample of a series, and the range of its values."""
 
-import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Series, channel_spans
-from bksvd_cli.kernels.lanes import aligned_zeros
-from bksvd_cli.model.learning import Examples
-from bksvd_cli.model.noise.white import white_sigma
-from bksvd_cli.restore.adapt import examples_from
-from bksvd_cli.restore.tiles import sample_parts
+from bksvd_cli.frames import Frame, Samples, Series
+from bksvd_cli.restore.tiles import boxes_of
 
-CONTRAST_PERCENTILES = (1, 50, 99)  # So that stars and hot pixels do not set the scale.
-VALUES_SORTED = 4000
-MODEL_ERROR = 1 / 60  # Of the contrast: what a few atoms leave of a noise-free photograph.
-LEAST_NOISE_PIXELS = 1024  # With fewer, detail cannot be told from noise, and is taken for detail.
-LARGEST = 1e6  # Units. Values further out mark bad pixels, and would overflow float32's sums.
-CHUNK = 4096  # Patches copied at once.
+SAMPLE_PIXELS = 1 << 20  # What a series is learned from, at most.
+SAMPLE_SIDE = 128
+SAMPLE_FRAMES = 8  # Each one sampled has to be decoded.
+PERCENTILES = (1, 50, 99)  # So that stars and hot pixels do not set the scale.
+VALUES_SORTED = 20_000  # Enough for those percentiles.
 
 
-class Source(NamedTuple):
-    """Parts of one grey picture or stack, divided by `unit`: its noise `sigma`, or more."""
-
-    planes: list[tuple[Floats, Flags | None]]
-    unit: float
-    sigma: float
-
-
-def _greys(frame: Frame, *, colour: bool) -> Iterator[tuple[Doubles, Flags | None]]:
-    """Brightness, scaled to have one channel's noise, and then each channel that is no colour."""
-    unseen, count = frame.unseen(), frame.pixels.shape[2]
-    for span in channel_spans(count, colour=colour):
-        channels = range(count)[span]
-        seen = None if unseen is None else np.logical_not(unseen[..., channels].any(axis=2))
-        grey = np.zeros(frame.pixels.shape[:2])
-        for c in channels:
-            np.add(grey, frame.pixels[..., c], out=grey, where=True if seen is None else seen)
-        yield (grey if len(channels) == 1 else grey / math.sqrt(len(channels))), seen
+def sample_parts(series: Series, seed: int) -> Iterator[Frame]:
+    """Regions to learn from, with what was not seen marked as no data; a small still is one."""
+    count, area, random = series.count, series.box.area, np.random.default_rng(seed)
+    numbers = np.unique(np.linspace(0, count - 1, min(count, SAMPLE_FRAMES)).round().astype(int))
+    share = SAMPLE_PIXELS // len(numbers)
+    for number in map(int, numbers):
+        boxes = [series.box]
+        if area > share:
+            boxes = boxes_of(series.box, SAMPLE_SIDE)
+            strata = np.array_split(np.arange(len(boxes)), len(boxes) * share // area)
+            boxes = [boxes[random.choice(stratum)] for stratum in strata]
+        for box in boxes:
+            part = series.read(number, box)
+            yield Frame(part.pixels.copy(), part.unseen())  # A view would keep its frame alive.
 
 
-def sources_in(series: Series, sigma: float | None, seed: int) -> Iterator[Source]:
-    """The grey pictures of a series that are not blank. Their noise is measured unless given."""
-    parts = sample_parts(series, seed)
-    for planes in zip(*(list(_greys(part, colour=series.colour)) for part in parts), strict=True):
-        values = np.concatenate([p.ravel() if seen is None else p[seen] for p, seen in planes])
-        if not len(values) or not np.ptp(values):
-            continue
-        some = values[:: len(values) // VALUES_SORTED | 1]
-        low, median, high = np.percentile(some, CONTRAST_PERCENTILES)
-        noise = sigma or 0.0
-        if sigma is None and len(values) >= LEAST_NOISE_PIXELS:
-            noise = _noise_of(planes)
-        unit = sigma or max(noise, MODEL_ERROR * float(high - low or np.ptp(values)))
-        scaled = ((np.clip((p - median) / unit, -LARGEST, LARGEST), seen) for p, seen in planes)
-        yield Source([(plane.astype(np.float32), seen) for plane, seen in scaled], unit, noise)
-
-
-def _noise_of(planes: tuple[tuple[Doubles, Flags | None], ...]) -> float:
-    width = min(plane.shape[1] for plane, _ in planes)
-    strips = [p if seen is None else np.where(seen, p, np.nan) for p, seen in planes]
-    return white_sigma(np.vstack([strip[:, :width] for strip in strips]))
-
-
-class Reservoir:
-    """Holds up to `capacity` patches; each one offered is equally likely to be among them."""
-
-    def __init__(self, capacity: int, size: int, seed: int) -> None:
-        self.capacity, self.size, self.offered = capacity, size, 0
-        self._random = np.random.default_rng(seed)
-        self._patches = aligned_zeros(0, size * size)
-        self._masks: Floats | None = None
-        self._held = 0
-
-    def offer(self, source: Source) -> int:
-        """Let some of its patches in, in place of older ones, and return how many it has."""
-        examples = examples_from(source.planes, self.size)
-        count = len(examples.corners)
-        if not count:
-            return 0
-        self.offered += count
-        free = min(self.capacity - self._held, count)
-        taken = int(
-            np.clip(self._random.binomial(self.capacity, count / self.offered), free, count)
-        )
-        slots = self._random.choice(self._held, taken - free, replace=False)
-        slots = np.concatenate([slots, self._held + np.arange(free)])
-        corners = np.sort(self._random.choice(examples.corners, taken, replace=False))
-        self._make_room(self._held + free, gaps=examples.mask is not None)
-        for first in range(0, taken, CHUNK):
-            some = slice(first, first + CHUNK)
-            patches, masks = examples.cut(corners[some], self.size)
-            self._patches[slots[some]] = patches[:, : self.size**2]
-            if self._masks is not None:
-                self._masks[slots[some]] = 1 if masks is None else masks[:, : self.size**2]
-        self._held += free
-        return count
-
-    def _make_room(self, count: int, *, gaps: bool) -> None:
-        """Grow by doubling, since the capacity may be far above what the images hold."""
-        if gaps and self._masks is None:
-            self._masks = aligned_zeros(*self._patches.shape)
-            self._masks[:] = 1
-        if count > len(self._patches):
-            rows = min(2 * count, self.capacity)
-            self._patches = _lengthened(self._patches, rows)
-            self._masks = None if self._masks is None else _lengthened(self._masks, rows)
-
-    def examples(self) -> Examples:
-        """The patches, one below the other."""
-        corners = np.arange(self._held, dtype=np.int32) * self.size**2
-        masks = None if self._masks is None else self._masks.reshape(-1, self.size)
-        return Examples(self._patches.reshape(-1, self.size), corners, masks)
-
-
-def _lengthened(rows: Floats, count: int) -> Floats:
-    longer = aligned_zeros(count, rows.shape[1])
-    longer[: len(rows)] = rows
-    return longer
+def median_and_contrast(values: Samples) -> tuple[float, float]:
+    """Of a flat array. The contrast is the range that most values lie in, or else all of them."""
+    some = values[:: len(values) // VALUES_SORTED | 1].astype(np.float64)
+    low, median, high = np.percentile(some, PERCENTILES, method="lower").tolist()
+    return median, high - low or float(values.max()) - float(values.min())

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.formats import Format, format_named
-from bksvd_cli.reports import Findings, Progress
+from bksvd_cli.reports import Progress, Result
 
 STREAM = "-"
 STANDARD_INPUT, STANDARD_OUTPUT = 0, 1
@@ -109,7 +109,7 @@ class Task:
         )
 
 
-class Lease(Protocol):
+class CpuGrant(Protocol):
     """One job's claim on the CPUs that jobs share."""
 
     def admitted(self, pixels: int) -> AbstractContextManager[None]:
@@ -126,5 +126,5 @@ class Job(Protocol):
     def recipe(self) -> str:
         """The version and every setting that the outputs depend on."""
 
-    def run(self, task: Task, lease: Lease, progress: Progress) -> Findings:
+    def run(self, task: Task, grant: CpuGrant, progress: Progress) -> Result:
         """Read, compute and write."""

@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image
 
 from bksvd_cli.files.formats import format_named
-from bksvd_cli.files.pictures import open_picture
-from bksvd_cli.files.plans import plan_output
-from bksvd_cli.files.writing import write_picture
+from bksvd_cli.files.output_spec import output_spec
+from bksvd_cli.files.reader import open_image
+from bksvd_cli.files.writer import ImageWriter
 
 STAMP = "bksvd 0 benchmark"
 CASES = [
@@ -25,11 +25,13 @@ CASES = [
 def copy(source, target):
     """Pass a file through with a float32 result that changes nothing."""
     start = time.process_time()
-    with open_picture(source) as picture, target.open("wb") as stream:
-        plan = plan_output(picture, format_named(target.suffix))
+    with open_image(source) as picture, target.open("wb") as stream:
+        spec = output_spec(picture, format_named(target.suffix))
         picture.read(0)
         read = time.process_time()
-        write_picture(stream, plan, STAMP, lambda series, index, frame: frame.pixels.astype("f4"))
+        with ImageWriter(spec) as writer:
+            writer.put(0, 0, spec.region(0), picture.read(0).pixels.astype("f4"))
+            writer.write(stream, STAMP)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return read - start, time.process_time() - read, peak
 

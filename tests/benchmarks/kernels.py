@@ -10,11 +10,11 @@ import numpy as np
 from numba import njit
 
 from bksvd_cli.kernels.lanes import REGISTER, aligned_copy, splat, total
-from bksvd_cli.model.coding import CHUNK, Coder
-from bksvd_cli.model.dictionary import start_dictionary
 from bksvd_cli.model.groups import GroupPass, filter_pass, find_groups
 from bksvd_cli.model.patches import Grid, cut_patches
-from bksvd_cli.model.schedules import CODING
+from bksvd_cli.model.presets import CODING
+from bksvd_cli.model.sparse.coding import CHUNK, Coder
+from bksvd_cli.model.sparse.dictionary import start_dictionary
 from bksvd_cli.parallel import threads
 from tests.benchmarks.measure import pictures_in, print_header, print_row, timed, with_noise
 

@@ -12,14 +12,14 @@ import spams
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.decomposition import MiniBatchDictionaryLearning
 
-from bksvd_cli.model.coding import CHUNK, Coder, Thresholds
-from bksvd_cli.model.dictionary import overcomplete_dct, start_dictionary
-from bksvd_cli.model.schedules import CODING
+from bksvd_cli.model.presets import CODING
+from bksvd_cli.model.sparse.coding import CHUNK, Coder, Thresholds
+from bksvd_cli.model.sparse.dictionary import overcomplete_dct, start_dictionary
 from bksvd_cli.parallel import granted_cpus, ordered_map, threads
-from bksvd_cli.restore.train import learn_from
+from bksvd_cli.restore.train.trainer import learn_from
 from bksvd_cli.settings import TrainSettings
 from tests.benchmarks.measure import pictures_in, print_header, print_row, timed
-from tests.paper.planted import as_examples, as_rows
+from tests.scenes.planted import as_examples, as_rows
 
 PATCHES, HELD_OUT, ATOMS, SPARSITY = 200_000, 20_000, 256, 5
 UNIT = 4  # Of 255: what `train` divides a clean picture by.

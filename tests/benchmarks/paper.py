@@ -20,19 +20,19 @@ from PIL import Image
 from skimage.metrics import structural_similarity
 
 import bksvd_cli
-from bksvd_cli.model.coding import code_plane
-from bksvd_cli.model.dictionary import overcomplete_dct
-from bksvd_cli.model.inference import Inference, PaperCoder
-from bksvd_cli.model.learning import PAPER_CHUNK
-from bksvd_cli.model.lessons import KSVD_ROUNDS, ROUNDS
 from bksvd_cli.model.patches import Grid
+from bksvd_cli.model.sparse.coding import code_plane
+from bksvd_cli.model.sparse.dictionary import overcomplete_dct
+from bksvd_cli.model.sparse.inference import Inference, PaperCoder
+from bksvd_cli.model.sparse.learning import PAPER_CHUNK
+from bksvd_cli.model.sparse.schedules import KSVD_ROUNDS, ROUNDS
 from bksvd_cli.parallel import threads
-from bksvd_cli.restore import denoise
 from bksvd_cli.restore.arrays import as_series
-from bksvd_cli.restore.train import learn_from
+from bksvd_cli.restore.denoise.denoiser import Denoiser
+from bksvd_cli.restore.train.trainer import learn_from
 from bksvd_cli.settings import DenoiseSettings, Method, TrainSettings
 from tests.benchmarks.measure import pictures_in, print_header, print_row, psnr, with_noise
-from tests.paper.planted import as_examples, as_rows, random_atoms, sparse_codes
+from tests.scenes.planted import as_examples, as_rows, random_atoms, sparse_codes
 
 SIGMAS = (5, 10, 15, 20, 25, 50)
 MISSING = (25, 50, 75)
@@ -118,10 +118,10 @@ def denoised(data, name, sigma, method, given=None):
         return bksvd_cli.denoise(noisy, quality="fast"), None, None
     series, _ = as_series(noisy)
     with threads(None):
-        denoiser = denoise.fit(series, DenoiseSettings(method=Method(method), sigma=given))
-        result = denoiser.restore(series.frames[0]).pixels[..., 0]
+        denoiser = Denoiser.fit(series, DenoiseSettings(method=Method(method), sigma=given))
+        result = denoiser.restore(series.read(0)).pixels[..., 0]
     some = patches_of(noisy / denoiser.levels.sigma)[::7]
-    used = sum(map(np.count_nonzero, coefficients(denoiser.adapted[0].coder, some)))
+    used = sum(map(np.count_nonzero, coefficients(denoiser.fitted[0].coder, some)))
     return result, denoiser.sigma, used / len(some) / 256
 
 
@@ -293,7 +293,7 @@ def figure_1(data):
     Assumed: the data of Table I, with 5 atoms a patch.
     """
     methods, counts = (Method.SEQUENTIAL, Method.GREEDY), (128, 192, 256)
-    print_header("Picture", "Method", *(f"K = {count}" for count in counts))
+    print_header("ImageFile", "Method", *(f"K = {count}" for count in counts))
     figure = Figure((12, 4), layout="constrained")
     for axes, side in zip(figure.subplots(1, 3), (128, 256, 512), strict=True):
         seconds = {method: [] for method in methods}

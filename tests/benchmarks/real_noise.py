@@ -21,7 +21,7 @@ from tests.benchmarks.measure import (
     timed,
     with_noise,
 )
-from tests.noise.scenes import as_bytes, as_jpeg
+from tests.scenes.noisy import as_bytes, as_jpeg
 
 COUNTS = Curve((0.0,), (0.0,), 1.0)
 JPEG_SIGMAS = (17, 19, 21)  # The peer's best is among these.

@@ -1,4 +1,4 @@
-"""Search the group passes' settings, one number at a time, starting from model/schedules.py.
+"""Search the group passes' settings, one number at a time, starting from model/presets.py.
 
 Crops are too small to judge the search window, which stays as it is.
 """
@@ -10,12 +10,12 @@ from itertools import product
 import numpy as np
 from skimage.transform import downscale_local_mean
 
-from bksvd_cli.model.color import opponent_basis
+from bksvd_cli.model.colour import opponent_basis
 from bksvd_cli.model.groups import refine
-from bksvd_cli.model.schedules import PASSES
+from bksvd_cli.model.presets import PASSES
 from bksvd_cli.parallel import threads
 from bksvd_cli.restore.adapt import adapt
-from bksvd_cli.restore.planes import restore_planes
+from bksvd_cli.restore.denoise.planes import restore_planes
 from bksvd_cli.settings import DenoiseSettings, Quality
 from tests.benchmarks.measure import pictures_in, with_noise
 
@@ -44,8 +44,8 @@ def cases(pictures):
         basis = opponent_basis(np.ones(scene.shape[2]))
         truth = np.einsum("pc,ijc->pij", basis / SIGMA, crops[3 * len(crops) // 4])
         noisy, settings = with_noise(truth, 1, seed), DenoiseSettings(quality=Quality.FAST)
-        adapted = adapt([(noisy[0], None)], settings, colour=len(noisy) > 1)
-        yield truth, noisy, restore_planes(noisy, adapted).planes
+        fitted = adapt([(noisy[0], None)], settings, colour=len(noisy) > 1)
+        yield truth, noisy, restore_planes(noisy, fitted).planes
 
 
 def merit(passes, examples, price):

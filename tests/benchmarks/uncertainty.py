@@ -10,10 +10,10 @@ from skimage.transform import downscale_local_mean
 
 from bksvd_cli import denoise
 from bksvd_cli.model import uncertainty
-from bksvd_cli.model.color import opponent_basis
+from bksvd_cli.model.colour import opponent_basis
 from bksvd_cli.parallel import threads
 from bksvd_cli.restore.adapt import adapt
-from bksvd_cli.restore.planes import restore_planes
+from bksvd_cli.restore.denoise.planes import restore_planes
 from bksvd_cli.settings import DenoiseSettings, Quality
 from tests.benchmarks.measure import pictures_in, print_header, print_row, timed, with_noise
 
@@ -80,9 +80,9 @@ def fit(pictures, quality):
     rows = defaultdict(list)
     for seed, truth in enumerate(training_cases(pictures)):
         noisy = with_noise(truth, 1, seed)
-        adapted = adapt([(noisy[0], None)], DenoiseSettings(quality=quality), colour=len(noisy) > 1)
-        result = restore_planes(noisy, adapted).planes
-        planes = uncertainty.clues(noisy, result, adapted.coder, adapted.schedule.atoms_per_patch)
+        fitted = adapt([(noisy[0], None)], DenoiseSettings(quality=quality), colour=len(noisy) > 1)
+        result = restore_planes(noisy, fitted).planes
+        planes = uncertainty.clues(noisy, result, fitted.coder, fitted.schedule.atoms_per_patch)
         for (role, clues), error in zip(planes, result - truth, strict=True):
             squares = downscale_local_mean(error**2, 2)
             columns = np.stack([squares, np.ones_like(squares), *clues], axis=-1)

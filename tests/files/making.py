@@ -11,9 +11,9 @@ from astropy.io import fits
 from PIL import Image
 
 from bksvd_cli.files.metadata.directories import DirectoryWriter, Kind, Tag
-from bksvd_cli.files.pictures import open_picture
-from bksvd_cli.files.plans import plan_map, plan_output
-from bksvd_cli.files.writing import write_picture
+from bksvd_cli.files.output_spec import map_spec, output_spec
+from bksvd_cli.files.reader import open_image
+from bksvd_cli.files.writer import ImageWriter
 
 STAMP = "bksvd 0.1.0 denoise " + "with a setting's long text " * 12 + "end"
 XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><dc:title>Harbour</dc:title></x:xmpmeta>'
@@ -35,27 +35,27 @@ def unchanged(pixels):
 def rewrite(data, change=unchanged, format=None, *, as_map=None, **options):
     """The file with `change` applied to the pixels of every frame."""
     stream = io.BytesIO()
-    with open_picture(data, name="in") as picture:
-        plan = plan_output(picture, format, **options)
-        plan = plan_map(plan, as_map) if as_map else plan
-
-        def restore(series, index, frame):
-            region = plan.region(series)
-            return change((frame.crop(region) if region else frame).pixels)
-
-        write_picture(stream, plan, STAMP, restore)
+    with open_image(data, name="in") as picture:
+        spec = output_spec(picture, format, **options)
+        spec = map_spec(spec, as_map) if as_map else spec
+        with ImageWriter(spec) as writer:
+            for number, series in enumerate(picture.series):
+                box = spec.region(number)
+                for frame in range(series.count):
+                    writer.put(number, frame, box, change(series.read(frame, box).pixels))
+            writer.write(stream, STAMP)
     return stream.getvalue()
 
 
 def notes(data, format=None, **options):
-    with open_picture(data) as picture:
-        return " ".join(plan_output(picture, format, **options).notes)
+    with open_image(data) as picture:
+        return " ".join(output_spec(picture, format, **options).notes)
 
 
 def series_of(data):
     """For each series: whether it is colour, and its frames' pixels."""
-    with open_picture(data) as picture:
-        return [(s.colour, np.stack([f.pixels for f in s.frames])) for s in picture.series]
+    with open_image(data) as picture:
+        return [(s.colour, np.stack([f.pixels for f in s.frames()])) for s in picture.series]
 
 
 def pillow(pixels, format, *, mode=None, **options):

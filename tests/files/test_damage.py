@@ -12,7 +12,7 @@ import pytest
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.formats import TIFF
-from bksvd_cli.files.pictures import open_picture
+from bksvd_cli.files.reader import open_image
 from tests.commands import environment
 from tests.files.making import noise, one_of_each, pillow, rewrite, series_of, tiff
 
@@ -52,16 +52,16 @@ def test_a_cut_file_is_refused_unless_its_first_picture_is_whole(kind):
 
 def test_a_stack_that_lost_its_last_pages_is_refused_on_opening():
     data = tiff(noise(5, 16, 16), photometric="minisblack", compression="zlib", metadata=None)
-    with pytest.raises(FileError, match="truncated"), open_picture(data[: len(data) // 2]):
+    with pytest.raises(FileError, match="truncated"), open_image(data[: len(data) // 2]):
         pass
 
 
 def test_max_pixels_counts_every_plane():
-    with open_picture(FILES["imagej"], max_pixels=168):
+    with open_image(FILES["imagej"], max_pixels=168):
         pass
     with (
         pytest.raises(FileError, match="--max-pixels"),
-        open_picture(FILES["imagej"], max_pixels=167),
+        open_image(FILES["imagej"], max_pixels=167),
     ):
         pass
 

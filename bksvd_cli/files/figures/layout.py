@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from bksvd_cli.files.samples import bands
+from bksvd_cli.files.conversion import bands
 from bksvd_cli.frames import Floats, Samples
 
 PAPER, INK = (24, 24, 24), (235, 235, 235)  # Dark, so that the margins do not outshine a night sky.

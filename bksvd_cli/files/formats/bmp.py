@@ -106,7 +106,7 @@ def write(stream: BinaryIO, output: Output) -> None:
         stream.write(MASKS + space.ljust(COLOUR_SPACE.stop - COLOUR_SPACE.start, b"\0"))
         stream.write(PROFILE.pack(start + length - FILE_HEADER.size if icc else 0, len(icc)))
 
-    samples = output.render(0).joined()
+    samples = output.read(0).joined()
     samples = samples.view(np.bool_) if bits == 1 else samples
     image = Image.fromarray(samples[..., 0] if samples.shape[2] == 1 else samples)
     mode, order = PACKINGS[bits]

@@ -19,8 +19,8 @@ from bksvd_cli.files.formats.gif_frames import (
     PICTURE,
     SCREEN,
     TRAILER,
-    Canvas,
-    Frame,
+    GifCanvas,
+    GifFrame,
     shows_through,
 )
 from bksvd_cli.files.limits import PixelBudget
@@ -46,7 +46,7 @@ class Block(NamedTuple):
     stored: bytes
 
 
-class Native(NamedTuple):
+class GifStructure(NamedTuple):
     extensions: list[bytes]
     aspect: int = 0
     background: bytes = bytes(3)
@@ -89,13 +89,13 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     _, width, height, flags, index, aspect = SCREEN.unpack_from(data)
     palette = data[SCREEN.size :][: _palette_bytes(flags)]
     background = palette[3 * index :][:3].ljust(3, b"\0")
-    frames: list[Frame] = []
+    frames: list[GifFrame] = []
     control = b""
     for kind, content, stored in blocks:
         if kind == CONTROL:
             control = content
         elif kind == PICTURE:
-            frames.append(Frame.of(control, content, stored))
+            frames.append(GifFrame.of(control, content, stored))
             if len(frames) == 1:
                 width, height = max(width, frames[0].box.right), max(height, frames[0].box.bottom)
             elif frames[-1].box.right > width or frames[-1].box.bottom > height:
@@ -105,7 +105,7 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     transparent = shows_through(frames, height, width)
     grey = len(frames) == 1 and not transparent and frames[0].opened(palette).mode == "L"
     layout = Layout.plain(height, width, 1 if grey else 3 + transparent)
-    canvas = Canvas(frames, palette, layout)
+    canvas = GifCanvas(frames, palette, layout)
     ticks = [frame.ticks for frame in frames]
     durations = [MILLISECONDS_PER_TICK * n if n or len(ticks) > 1 else None for n in ticks]
     planes = [Plane(layout, partial(canvas.show, i), duration=t) for i, t in enumerate(durations)]
@@ -125,7 +125,9 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         plays=1 if repeats is None else repeats and repeats + 1,
         particular=("application data",) if named.keys() - {LOOP, ICC} else (),
     )
-    return Contents(planes, metadata, Native([block.stored for block in kept], aspect, background))
+    return Contents(
+        planes, metadata, GifStructure([block.stored for block in kept], aspect, background)
+    )
 
 
 def _extension(kind: bytes, *contents: bytes) -> bytes:
@@ -147,10 +149,10 @@ def _new_extensions(output: Output) -> Iterator[bytes]:
 
 def write(stream: BinaryIO, output: Output) -> None:
     layout = output.layouts[0]
-    extensions, aspect, background = output.native or Native(list(_new_extensions(output)))
+    extensions, aspect, background = output.native or GifStructure(list(_new_extensions(output)))
     durations, shown = durations_of(output), None
     for index, plane in enumerate(output.source.planes):
-        raster = output.render(index)
+        raster = output.read(index)
         codes, drawn = _codes(raster.pixels), np.ones(layout.shape, np.bool_)
         if raster.alpha is not None:
             drawn = raster.alpha[..., 0] > 0

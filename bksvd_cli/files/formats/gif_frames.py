@@ -21,7 +21,7 @@ HAS_PALETTE = 0x80
 LEAVE, CLEAR, UNDO = 1, 2, 3  # What becomes of a frame before the next is drawn.
 
 
-class Frame(NamedTuple):
+class GifFrame(NamedTuple):
     """One stored picture.
 
     Attributes:
@@ -36,7 +36,7 @@ class Frame(NamedTuple):
     clear: int | None
 
     @classmethod
-    def of(cls, control: bytes, header: bytes, stored: bytes) -> "Frame":
+    def of(cls, control: bytes, header: bytes, stored: bytes) -> "GifFrame":
         flags, ticks, clear = struct.unpack_from("<BHB", control.ljust(4, b"\0"))
         left, top, across, down, _ = IMAGE.unpack(header)
         box = Box(top, left, top + down, left + across)
@@ -50,7 +50,7 @@ class Frame(NamedTuple):
         return GifImageFile(io.BytesIO(screen + palette + PICTURE + place + self.coded + TRAILER))
 
 
-def shows_through(frames: Sequence[Frame], height: int, width: int) -> bool:
+def shows_through(frames: Sequence[GifFrame], height: int, width: int) -> bool:
     """Whether a part of the canvas may be bare at some time."""
     bare = True
     for frame in frames:
@@ -60,10 +60,10 @@ def shows_through(frames: Sequence[Frame], height: int, width: int) -> bool:
     return False
 
 
-class Canvas:
+class GifCanvas:
     """Draws on from the latest frame shown, so that going through them in order is quick."""
 
-    def __init__(self, frames: Sequence[Frame], palette: bytes, layout: Layout) -> None:
+    def __init__(self, frames: Sequence[GifFrame], palette: bytes, layout: Layout) -> None:
         self._frames, self._palette, self._layout = frames, palette, layout
         self._next, self._left = len(frames), np.zeros(0, BYTE)
 
@@ -89,7 +89,7 @@ class Canvas:
             self._draw(frame, self._left)
         self._next += 1
 
-    def _draw(self, frame: Frame, canvas: Samples) -> None:
+    def _draw(self, frame: GifFrame, canvas: Samples) -> None:
         under = canvas[frame.box.slices]
         if not under.size:
             return

@@ -192,7 +192,7 @@ def write(stream: BinaryIO, output: Output) -> None:
     views: Sequence[View | None] = output.native or [None]
     heads, bodies = [], []
     for index, (view, layout) in enumerate(zip(views, output.layouts, strict=True)):
-        coded = _encode(output.render(index).joined(), layout, bool(view and view.lossless))
+        coded = _encode(output.read(index).joined(), layout, bool(view and view.lossless))
         located = list(_segments(coded))
         own = [segment for segment, _ in located if segment.marker >= APP0]
         tables = next(start for segment, start in located if segment.marker < APP0) - 4

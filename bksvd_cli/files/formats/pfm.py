@@ -39,5 +39,5 @@ def write(stream: BinaryIO, output: Output) -> None:
     layout, scale = output.layouts[0], output.native or LITTLE_ENDIAN
     kind = b"f" if layout.channels == 1 else b"F"
     stream.write(b"P%b\n%d %d\n%b\n" % (kind, layout.width, layout.height, scale))
-    stream.write(np.ascontiguousarray(output.render(0).pixels[::-1], _stored_type(scale)).data)
+    stream.write(np.ascontiguousarray(output.read(0).pixels[::-1], _stored_type(scale)).data)
     stream.write(stamp_line(output.stamp))

@@ -12,6 +12,7 @@ from typing import BinaryIO, NamedTuple
 import imagecodecs
 import numpy as np
 
+from bksvd_cli.files.conversion import bands
 from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.metadata import DEFAULT_DURATION, first_stamp
 from bksvd_cli.files.metadata.png_chunks import (
@@ -22,7 +23,6 @@ from bksvd_cli.files.metadata.png_chunks import (
     kept_chunks,
 )
 from bksvd_cli.files.planes import BYTE, WORD, Contents, Layout, Output, Plane, Raster, damaged
-from bksvd_cli.files.samples import bands
 from bksvd_cli.frames import Samples
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -37,7 +37,7 @@ CHUNK_BYTES = 2**20
 LONGEST_DELAY = 2**16 - 1
 
 
-class Native(NamedTuple):
+class PngStructure(NamedTuple):
     """The chunks to keep, from before and from after the pixels."""
 
     before: Sequence[Chunk]
@@ -111,7 +111,7 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     metadata = describe([*before, *after], kinds)
     if animated:
         metadata = replace(metadata, plays=int.from_bytes(by_kind[b"acTL"][4:8]))
-    return Contents(planes, metadata, Native(before, after, palette, animated))
+    return Contents(planes, metadata, PngStructure(before, after, palette, animated))
 
 
 def _layout(height: int, width: int, depth: int, colour_type: int, clear: bytes | None) -> Layout:
@@ -151,7 +151,7 @@ def write(stream: BinaryIO, output: Output) -> None:
         put(b"acTL", struct.pack(">II", frames, output.metadata.plays))
     sequence = iter(range(2**31))
     for index, duration in enumerate(durations):
-        raster = output.render(index)
+        raster = output.read(index)
         data = memoryview(
             _compress(raster.pixels if layout.key else raster.joined(), layout, depth)
         )

@@ -20,7 +20,7 @@ LONGEST_HEADER = 2**20
 VALUES_PER_LINE = 11  # Lines of a plain file may have 70 characters.
 
 
-class Native(NamedTuple):
+class PnmStructure(NamedTuple):
     kinds: list[int]
     comments: list[bytes]
 
@@ -36,7 +36,7 @@ def read_stamp(stream: BinaryIO) -> str | None:
 
 def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     data = stream.read()
-    planes, native, position = [], Native([], []), 0
+    planes, native, position = [], PnmStructure([], []), 0
     while header := HEADER.match(data, position):  # Binary pictures may follow one another.
         kind, width, height, top, *_ = *(int(n) for n in header.groups() if n is not None), 1
         if not 0 < top < 2**16:
@@ -95,7 +95,7 @@ def write(stream: BinaryIO, output: Output) -> None:
             stream.writelines(b"#%b\n" % text for text in [b" " + output.stamp.encode(), *comments])
         stream.write(b"%d %d\n" % (layout.width, layout.height))
         stream.write(b"" if bitmap else b"%d\n" % layout.white)
-        values = output.render(index).joined().reshape(layout.height, -1)
+        values = output.read(index).joined().reshape(layout.height, -1)
         values = 1 - values if bitmap else values
         if found <= BINARY:
             whole = values.size - values.size % VALUES_PER_LINE

@@ -23,7 +23,7 @@ LOSSY_OPTIONS: dict[str, Any] = {"quality": 97, "method": 2}
 LOSSLESS_OPTIONS: dict[str, Any] = {"lossless": True, "quality": 25, "method": 1}  # Low effort.
 
 
-class Native(NamedTuple):
+class WebpStructure(NamedTuple):
     lossy: bool
     animation: bytes | None  # Its background colour and count of plays.
 
@@ -73,7 +73,7 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         plays=int.from_bytes(by_kind.get(b"ANIM", b"")[4:6], "little"),
         dropped=("content credentials",) if b"C2PA" in kinds else (),
     )
-    native = Native(LOSSY in kinds, by_kind.get(b"ANIM") if frames else None)
+    native = WebpStructure(LOSSY in kinds, by_kind.get(b"ANIM") if frames else None)
     opened = cache(lambda: WebPImageFile(io.BytesIO(data)))
 
     def decode(index: int) -> Raster:
@@ -117,7 +117,7 @@ def _encode(raster: Raster, lossy: bool) -> bytes:
 
 def write(stream: BinaryIO, output: Output) -> None:
     layout, metadata = output.layouts[0], output.metadata
-    lossy, animation = output.native or Native(output.source.lossy, None)
+    lossy, animation = output.native or WebpStructure(output.source.lossy, None)
     if len(output.layouts) > 1 and animation is None:
         animation = struct.pack("<IH", 0, min(metadata.plays, 2**16 - 1))
     features = {
@@ -132,7 +132,7 @@ def write(stream: BinaryIO, output: Output) -> None:
     stream.write(b"RIFF\0\0\0\0WEBP" + _chunk(b"VP8X", flags.to_bytes(4, "little") + size))
     stream.write(_chunk(b"ICCP", metadata.icc) + _chunk(b"ANIM", animation))
     for index, duration in enumerate(durations_of(output)):
-        frame = _encode(output.render(index), lossy)
+        frame = _encode(output.read(index), lossy)
         head = bytes(6) + size + _triple(duration) + REPLACES_CANVAS
         stream.write(_chunk(FRAME, head + frame) if animation else frame)
     stream.write(_chunk(b"EXIF", metadata.exif) + _chunk(b"XMP ", metadata.xmp))

@@ -11,7 +11,7 @@ from bksvd_cli.model.noise import flat, grain
 from bksvd_cli.model.noise.blocks import Blocks, join_blocks
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.drawn import partly_drawn
-from bksvd_cli.model.noise.record import Bundle, Grain
+from bksvd_cli.model.noise.model import ChannelGroup, NoiseSpectrum
 from bksvd_cli.model.noise.white import Survey
 
 WHITE_TILT = 1.4  # Low over high frequencies' power in flat blocks, up to which noise is white.
@@ -27,7 +27,7 @@ MOST_CLIPPED = 0.3  # Of a block.
 HARDLY_CLIPPED = 0.02  # Clipping quietens a block, which matters if the quietest speak for all.
 
 
-class Plane(NamedTuple):
+class PlaneNoise(NamedTuple):
     """Brightness or a colour difference: its noise at the finest scale, and `flat.tilt`."""
 
     level: float
@@ -36,8 +36,13 @@ class Plane(NamedTuple):
 
 
 def with_grain(
-    bundle: Bundle, blocks: Blocks, surveys: list[Survey], large: list[Samples], *, forced: bool
-) -> Bundle:
+    group: ChannelGroup,
+    blocks: Blocks,
+    surveys: list[Survey],
+    large: list[Samples],
+    *,
+    forced: bool,
+) -> ChannelGroup:
     """Add what the channels' curves leave unexplained.
 
     Args:
@@ -49,15 +54,15 @@ def with_grain(
         [
             survey.unclipped.usable
             & (channel.curve.variance(survey.means) >= FEWEST_PHOTONS * channel.curve.gain**2)
-            for channel, survey in zip(bundle.channels, surveys, strict=True)
+            for channel, survey in zip(group.channels, surveys, strict=True)
         ],
         axis=0,
     )
     if usable.sum() < grain.FEWEST_BLOCKS:
-        return bundle
+        return group
     blocks = blocks.where(usable)
-    planes = _planes(bundle, blocks)
-    plain = _with_levels(bundle, planes)
+    planes = _planes(group, blocks)
+    plain = _with_levels(group, planes)
     if not large or (_all_white(planes) and not forced):
         return plain
     mild = planes[0].tilt <= MILD_TILT
@@ -68,41 +73,41 @@ def with_grain(
         return plain
     if not mild:
         variance = sum(survey.variance() for survey in surveys) / len(surveys)
-        channels = (replace(c, curve=Curve.even(variance, c.mean)) for c in bundle.channels)
-        bundle = Bundle.white(tuple(channels))
+        channels = (replace(c, curve=Curve.even(variance, c.mean)) for c in group.channels)
+        group = ChannelGroup.white(tuple(channels))
     present = [index for index, plane in enumerate(planes) if plane.present]
     # Where the channels' curves stand, the flattest blocks of any tone speak for all.
-    brightness = np.zeros(len(chosen)) if mild else bundle.brightness(chosen.means)
+    brightness = np.zeros(len(chosen)) if mild else group.brightness(chosen.means)
     measured = grain.measure_grains(
-        _coefficients(bundle, chosen)[present], brightness, trusting=forced
+        _coefficients(group, chosen)[present], brightness, trusting=forced
     )
     if not measured:
         return plain
     if planes[0].tilt <= WHITE_TILT and not forced:
         # As in a good JPEG. The curves give each channel variance 1 at the finest scale.
         rest = len(planes) - sum(plane.level**2 for plane in planes[1:])
-        measured[0] = Grain.white(BELOW_FINEST * math.sqrt(max(rest, planes[0].level ** 2)))
-    grains = [Grain.white(LEAST_PLANE * math.sqrt(measured[0].variance))] * len(planes)
+        measured[0] = NoiseSpectrum.white(BELOW_FINEST * math.sqrt(max(rest, planes[0].level ** 2)))
+    grains = [NoiseSpectrum.white(LEAST_PLANE * math.sqrt(measured[0].variance))] * len(planes)
     for index, found in zip(present, measured, strict=True):
         grains[index] = found
-    return _with_sigmas(Bundle(bundle.channels, tuple(grains)), chosen)
+    return _with_sigmas(ChannelGroup(group.channels, tuple(grains)), chosen)
 
 
-def _planes(bundle: Bundle, blocks: Blocks) -> list[Plane]:
-    planes: list[Plane] = []
-    for coefficients in _coefficients(bundle, blocks):
+def _planes(group: ChannelGroup, blocks: Blocks) -> list[PlaneNoise]:
+    planes: list[PlaneNoise] = []
+    for coefficients in _coefficients(group, blocks):
         low, high = flat.band_powers(coefficients)
         varying = low > (GREY * planes[0].level) ** 2 if planes else np.ones(len(low), bool)
         if varying.mean() < LEAST_VARYING:
-            planes.append(Plane(0, 1, present=False))
+            planes.append(PlaneNoise(0, 1, present=False))
         else:
             variance, _ = flat.flat_variance(low[varying], high[varying])
             tilt = flat.tilt(coefficients if varying.all() else coefficients[varying])
-            planes.append(Plane(math.sqrt(variance), tilt, present=True))
+            planes.append(PlaneNoise(math.sqrt(variance), tilt, present=True))
     return planes
 
 
-def _all_white(planes: list[Plane]) -> bool:
+def _all_white(planes: list[PlaneNoise]) -> bool:
     first, *others = planes
     if any(plane.tilt > WHITE_TILT for plane in others):
         return False
@@ -111,23 +116,23 @@ def _all_white(planes: list[Plane]) -> bool:
     return bool(witnessed) or first.tilt <= WHITE_TILT
 
 
-def _with_levels(bundle: Bundle, planes: list[Plane]) -> Bundle:
+def _with_levels(group: ChannelGroup, planes: list[PlaneNoise]) -> ChannelGroup:
     """Noise that the channels share is stronger in one plane than in the others."""
     # The channels have variance 1, and so on average have the planes; clipping hides some of it.
     total = math.hypot(*(plane.level for plane in planes)) / math.sqrt(len(planes))
     levels = [plane.level / total if total else 1.0 for plane in planes]
     if min(levels) >= (1 - EQUAL_PLANES) * max(levels):
-        return _without_texture(bundle, levels[1:])
+        return _without_texture(group, levels[1:])
     floor = LEAST_PLANE * max(levels)
-    return replace(bundle, grains=tuple(Grain.white(max(level, floor)) for level in levels))
+    return replace(group, grains=tuple(NoiseSpectrum.white(max(level, floor)) for level in levels))
 
 
-def _without_texture(bundle: Bundle, colour_levels: list[float]) -> Bundle:
+def _without_texture(group: ChannelGroup, colour_levels: list[float]) -> ChannelGroup:
     """Fine texture adds a little to every channel's level, and nearly nothing to the colours'."""
-    if not colour_levels or not all(channel.curve.is_even for channel in bundle.channels):
-        return bundle
+    if not colour_levels or not all(channel.curve.is_even for channel in group.channels):
+        return group
     factor = min(sum(colour_levels) / len(colour_levels), 1)
-    return Bundle.white(tuple(channel.scaled(factor) for channel in bundle.channels))
+    return ChannelGroup.white(tuple(channel.scaled(factor) for channel in group.channels))
 
 
 def _undisturbed(large: list[Samples], surveys: list[Survey], shares: list[float]) -> Blocks | None:
@@ -148,17 +153,17 @@ def _undisturbed(large: list[Samples], surveys: list[Survey], shares: list[float
     return None
 
 
-def _with_sigmas(bundle: Bundle, blocks: Blocks) -> Bundle:
+def _with_sigmas(group: ChannelGroup, blocks: Blocks) -> ChannelGroup:
     """Give each channel its share of the planes' noise. Processed noise is not simply clipped."""
-    sigmas = np.sqrt(bundle.variances(blocks.means).mean(axis=1)).tolist()
-    pairs = zip(bundle.channels, sigmas, strict=True)
+    sigmas = np.sqrt(group.variances(blocks.means).mean(axis=1)).tolist()
+    pairs = zip(group.channels, sigmas, strict=True)
     channels = (replace(channel, sigma=sigma, black=None, white=None) for channel, sigma in pairs)
-    return Bundle(tuple(channels), bundle.grains)
+    return ChannelGroup(tuple(channels), group.grains)
 
 
-def _coefficients(bundle: Bundle, blocks: Blocks) -> Floats:
+def _coefficients(group: ChannelGroup, blocks: Blocks) -> Floats:
     """The blocks' coefficients, once stabilised and rotated."""
-    pairs = list(zip(bundle.channels, blocks.means, strict=True))
+    pairs = list(zip(group.channels, blocks.means, strict=True))
     scales = np.array([blocks.unit / c.curve.deviation(means) for c, means in pairs], np.float32)
     scaled = blocks.coefficients * scales[..., None]
-    return np.tensordot(bundle.basis().astype(np.float32), scaled, 1) if len(pairs) > 1 else scaled
+    return np.tensordot(group.basis().astype(np.float32), scaled, 1) if len(pairs) > 1 else scaled

@@ -11,7 +11,7 @@ from bksvd_cli.model.noise.blocks import cut_blocks, join_blocks
 from bksvd_cli.model.noise.brightness import fit_curve
 from bksvd_cli.model.noise.correlation import with_grain
 from bksvd_cli.model.noise.curve import Curve
-from bksvd_cli.model.noise.record import Bundle, Channel
+from bksvd_cli.model.noise.model import Channel, ChannelGroup
 from bksvd_cli.model.noise.white import Limits, Survey
 from bksvd_cli.settings import NoiseKind
 
@@ -40,43 +40,35 @@ class Sample:
         if not any(part.size for part in self.small):
             # No pixel was seen in all the channels, which does not mean that none was in each.
             alone = Sample(self.kind)
-            alone.add(channels_of(self.scraps[0], slice(index, index + 1)), 1)
+            alone.add(self.scraps[0].channels(slice(index, index + 1)), 1)
             return alone
         small, large = ([p[index : index + 1] for p in parts] for parts in (self.small, self.large))
         return Sample(self.kind, small, large)
 
 
-def channels_of(frame: Frame, span: slice) -> Frame:
-    nodata, hidden = (
-        None if mark is None else np.broadcast_to(mark, frame.pixels.shape)[..., span]
-        for mark in (frame.nodata, frame.hidden)
-    )
-    return Frame(frame.pixels[..., span], nodata, hidden)
-
-
-def estimate_bundles(sample: Sample, limits: Limits) -> list[Bundle]:
-    """One bundle for all the sample's channels, or one each if some have next to no noise."""
+def estimate_groups(sample: Sample, limits: Limits) -> list[ChannelGroup]:
+    """One group for all the sample's channels, or one each if some have next to no noise."""
     blocks, count = join_blocks(sample.small), len(sample.small[0])
     if blocks is not None:
         surveys = [white.survey(blocks, index, limits) for index in range(count)]
-        bundle = Bundle.white(tuple(_channel(survey, sample.kind) for survey in surveys))
-        sigmas = [channel.sigma for channel in bundle.channels]
+        group = ChannelGroup.white(tuple(_channel(survey, sample.kind) for survey in surveys))
+        sigmas = [channel.sigma for channel in group.channels]
         if min(sigmas) * MOST_UNEQUAL > max(sigmas) and sample.kind is not NoiseKind.WHITE:
             forced = sample.kind is NoiseKind.CORRELATED
-            return [with_grain(bundle, blocks, surveys, sample.large, forced=forced)]
+            return [with_grain(group, blocks, surveys, sample.large, forced=forced)]
         if min(sigmas) * MOST_UNEQUAL > max(sigmas) or count == 1:
-            return [bundle]
+            return [group]
     elif count == 1:
         return [_too_small(sample.scraps[0])]
-    return [b for index in range(count) for b in estimate_bundles(sample.of_channel(index), limits)]
+    return [b for index in range(count) for b in estimate_groups(sample.of_channel(index), limits)]
 
 
-def _too_small(frame: Frame) -> Bundle:
+def _too_small(frame: Frame) -> ChannelGroup:
     """So few pixels cannot tell noise from the picture, and are left alone."""
     unseen = frame.unseen()
     values = (frame.pixels if unseen is None else frame.pixels[~unseen]).astype(np.float64)
     darkest, mean, brightest = np.quantile(values if values.size else 0, [0, 0.5, 1]).tolist()
-    return Bundle.white((Channel(Curve.even(0, mean), 0.0, darkest, mean, brightest),))
+    return ChannelGroup.white((Channel(Curve.even(0, mean), 0.0, darkest, mean, brightest),))
 
 
 def _channel(survey: Survey, kind: NoiseKind) -> Channel:

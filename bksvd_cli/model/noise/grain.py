@@ -17,7 +17,7 @@ from bksvd_cli.model.noise.blocks import block_cosines
 from bksvd_cli.model.noise.brightness import Points, free_curve
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.flat import brightness_bins, flat_variance
-from bksvd_cli.model.noise.record import Grain
+from bksvd_cli.model.noise.model import NoiseSpectrum
 from bksvd_cli.model.noise.rings import (
     BRIGHTNESS_RING,
     COLOUR_RING,
@@ -79,7 +79,9 @@ class Flats:
     counts: Doubles
 
 
-def measure_grains(coefficients: Floats, brightness: Doubles, *, trusting: bool) -> list[Grain]:
+def measure_grains(
+    coefficients: Floats, brightness: Doubles, *, trusting: bool
+) -> list[NoiseSpectrum]:
     """The grain of each plane; none if there is only texture.
 
     Args:
@@ -179,11 +181,13 @@ def _believed(
     return np.minimum(measured, bound)
 
 
-def _grain(spectrum: Doubles, deviations: Doubles, counts: Doubles, levels: Doubles) -> Grain:
+def _grain(
+    spectrum: Doubles, deviations: Doubles, counts: Doubles, levels: Doubles
+) -> NoiseSpectrum:
     deviations = np.maximum(deviations, deviations.max() / WIDEST_RANGE)
     typical = float(np.median(deviations))
     errors = np.hypot(BLOCK_ERROR / np.sqrt(counts + FEWEST_ALIKE), TEXTURE_ERROR)
     points, even = Points(levels, (deviations / typical) ** 2, errors), Curve.even(1)
     tone = free_curve(points) if points.share_off(even, EVEN_TONES) > ODD_TONES else even
     table = typical * spectrum
-    return Grain(tuple(map(tuple, table.tolist())), tone)
+    return NoiseSpectrum(tuple(map(tuple, table.tolist())), tone)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from bksvd_cli.frames import Box, Flags, Frame, Samples
-from bksvd_cli.model.noise.estimate import channels_of
-from bksvd_cli.model.noise.observation import finite_values
-from bksvd_cli.model.noise.record import Bundle, Channel, NoiseModel
+from bksvd_cli.model.noise.model import Channel, ChannelGroup, NoiseModel
+from bksvd_cli.model.noise.transform import finite_values
 
 STRIP_ROWS = 128  # Bounds the working memory.
 REACH = 2
@@ -27,8 +26,8 @@ def hot_pixels(frame: Frame, model: NoiseModel, region: Box) -> Flags:
         strip = region._replace(top=top, bottom=min(top + STRIP_ROWS, region.bottom))
         outer = strip.grown(REACH, height, width)
         for index, channel in enumerate(model.channels):
-            part = channels_of(frame.crop(outer), slice(index, index + 1))
-            (plane,), seen = finite_values(part, Bundle.white((channel,)))
+            part = frame.crop(outer).channels(slice(index, index + 1))
+            (plane,), seen = finite_values(part, ChannelGroup.white((channel,)))
             found = _find_hot(plane, channel) & (True if seen is None else seen)
             hot[(*strip.slices, index)] = found[strip.within(outer).slices]
     return hot

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bksvd_cli.frames import Doubles, Floats
-from bksvd_cli.model.noise.record import Bundle
+from bksvd_cli.model.noise.model import ChannelGroup
 
 LEAST_REMOVED = 0.01  # Keeps the gains' logarithms finite.
 
@@ -31,10 +31,10 @@ CAMERA_BRIGHTNESS = Treatment(1.15, 0.43, 0.1)
 CAMERA_COLOUR = Treatment(1.35, 0.4, LEAST_REMOVED)
 
 
-def whitening_gains(bundle: Bundle, plane: int) -> tuple[Doubles, Doubles]:
+def whitening_gains(group: ChannelGroup, plane: int) -> tuple[Doubles, Doubles]:
     """The deviations to divide a plane by, and the share of what is removed that is noise."""
-    grain = bundle.grains[plane]
-    kinds = (CAMERA_BRIGHTNESS, CAMERA_COLOUR) if bundle.is_processed else (BRIGHTNESS, COLOUR)
+    grain = group.grains[plane]
+    kinds = (CAMERA_BRIGHTNESS, CAMERA_COLOUR) if group.is_processed else (BRIGHTNESS, COLOUR)
     treatment = BRIGHTNESS if grain.is_white else kinds[plane > 0]
     spectrum, peak = np.array(grain.spectrum), np.max(grain.spectrum)
     share = np.clip((spectrum / (treatment.nearly_clean * peak)) ** 2, LEAST_REMOVED, 1)

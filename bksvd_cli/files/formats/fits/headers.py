@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from astropy.io.fits import Card, Header
 
+from bksvd_cli.files.conversion import bands, step_off, to_type
 from bksvd_cli.files.planes import Colours, Layout
-from bksvd_cli.files.samples import bands, step_off, to_type
 from bksvd_cli.frames import Box, Samples
 
 STAMP = "BKSVD"
@@ -38,9 +38,10 @@ def is_companion(header: Header) -> bool:
     return any(NOT_A_PICTURE.fullmatch(name) for name in names)
 
 
-def is_mosaic(header: Header) -> bool:
+def mosaic_in(header: Header) -> str | None:
+    """The colours of the filter, if there is one. Those of one that is not named are numbered."""
     values = (str(header.get(key, "")).strip().upper() for key in BAYER_KEYS)
-    return any(BAYER_PATTERN.fullmatch(value) for value in values)
+    return next((v.replace("TRUE", "1234") for v in values if BAYER_PATTERN.fullmatch(v)), None)
 
 
 def _number(header: Header, key: str, default: Any) -> Any:
@@ -49,7 +50,7 @@ def _number(header: Header, key: str, default: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Coding:
+class Scaling:
     """How values are stored: value = stored * scale + zero."""
 
     stored: np.dtype[Any]
@@ -58,7 +59,7 @@ class Coding:
     blank: int | None = None
 
     @classmethod
-    def of(cls, header: Header) -> "Coding":
+    def of(cls, header: Header) -> "Scaling":
         stored = np.dtype(TYPES[header["BITPIX"]])
         blank = _number(header, "BLANK", None) if stored.kind != "f" else None
         if blank is not None and not np.iinfo(stored).min <= blank <= np.iinfo(stored).max:
@@ -66,7 +67,7 @@ class Coding:
         return cls(stored, _number(header, "BSCALE", 1) or 1, _number(header, "BZERO", 0), blank)
 
     @classmethod
-    def holding(cls, layout: Layout) -> "Coding":
+    def holding(cls, layout: Layout) -> "Scaling":
         size, kind = layout.dtype.itemsize, layout.dtype.kind
         stored = np.dtype(TYPES[8 * size * (-1 if kind == "f" else 1)])
         zero = 0 if stored == layout.dtype else _sign_offset(stored)

@@ -18,7 +18,7 @@ from astropy.utils.exceptions import AstropyWarning
 
 from bksvd_cli.errors import ImageError
 from bksvd_cli.files.formats.fits import headers
-from bksvd_cli.files.formats.fits.headers import Coding
+from bksvd_cli.files.formats.fits.headers import Scaling
 from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.metadata import Metadata, first_stamp
 from bksvd_cli.files.orientation import BOTTOM_UP
@@ -58,7 +58,7 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Native:
+class FitsStructure:
     stream: BinaryIO
     units: list[Unit]
 
@@ -66,7 +66,7 @@ class Native:
         """One plane of an image, unscaled."""
         if unit.compressed:
             return unit.hdu.section[(*map(int, np.unravel_index(index, unit.shape[:-2])), ...)]
-        plane = np.empty(unit.shape[-2:], Coding.of(unit.header).stored.newbyteorder(">"))
+        plane = np.empty(unit.shape[-2:], Scaling.of(unit.header).stored.newbyteorder(">"))
         self.stream.seek(unit.data_start + index * plane.nbytes)
         self.stream.readinto(plane.view(np.uint8).data)  # type: ignore[attr-defined]
         return plane.byteswap(inplace=True).view(plane.dtype.newbyteorder())
@@ -134,7 +134,7 @@ def _units(stream: BinaryIO, budget: PixelBudget) -> Iterator[Unit]:
 def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     if isinstance(packed := _unpacked(stream), gzip.GzipFile):
         stream = _spooled(packed, budget)
-    native = Native(stream, list(_units(stream, budget)))
+    native = FitsStructure(stream, list(_units(stream, budget)))
     units, primary = native.units, native.units[0].header
     images = [index for index, unit in enumerate(units) if len(unit.shape) >= 2]
     pictures = [index for index in images if not headers.is_companion(units[index].header)]
@@ -162,21 +162,21 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     return Contents(planes, metadata, native, close=stream.close)
 
 
-def _planes(native: Native, unit: Unit, number: int, budget: PixelBudget) -> Iterator[Plane]:
-    coding, count = Coding.of(unit.header), math.prod(unit.shape[:-2])
-    layout = coding.layout(*unit.shape[-2:])
+def _planes(native: FitsStructure, unit: Unit, number: int, budget: PixelBudget) -> Iterator[Plane]:
+    scaling, count = Scaling.of(unit.header), math.prod(unit.shape[:-2])
+    layout = scaling.layout(*unit.shape[-2:])
     budget.spend(layout, count)
     if unit.shape[-3:-2] == (3,) and _is_rgb(unit.header):
         layout = replace(layout, channels=3, colours=Colours.RGB)
 
     def decode(first: int) -> Raster:
         indices = range(first, first + layout.channels)
-        decoded = [coding.decode(native.stored_plane(unit, index)) for index in indices]
+        decoded = [scaling.decode(native.stored_plane(unit, index)) for index in indices]
         return Raster(np.dstack(decoded) if len(decoded) > 1 else decoded[0][..., None])
 
-    bayer = headers.is_mosaic(unit.header) or headers.is_mosaic(native.units[0].header)
+    bayer = headers.mosaic_in(unit.header) or headers.mosaic_in(native.units[0].header)
     # Three planes are a colour picture that was developed and kept the keyword.
-    mosaic = bayer and count != 3 and min(layout.shape) >= 2
+    mosaic = bayer if count != 3 and min(layout.shape) >= 2 else None
     for index in range(0, count, layout.channels):
         yield Plane(layout, partial(decode, index), _channel(unit, number, index), mosaic=mosaic)
 

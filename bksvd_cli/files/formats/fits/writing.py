@@ -12,12 +12,12 @@ from typing import BinaryIO
 import numpy as np
 from astropy.io import fits
 
+from bksvd_cli.files.conversion import bands
 from bksvd_cli.files.formats import FITS_GZ
 from bksvd_cli.files.formats.fits import headers
-from bksvd_cli.files.formats.fits.headers import Coding
-from bksvd_cli.files.formats.fits.reading import BLOCK_BYTES, COPY_BYTES, Native, Unit
+from bksvd_cli.files.formats.fits.headers import Scaling
+from bksvd_cli.files.formats.fits.reading import BLOCK_BYTES, COPY_BYTES, FitsStructure, Unit
 from bksvd_cli.files.planes import Colours, Output
-from bksvd_cli.files.samples import bands
 from bksvd_cli.frames import Frame, Samples
 
 GZIP_LEVEL = 1
@@ -40,7 +40,7 @@ def _write_units(stream: BinaryIO, output: Output) -> None:
     if output.native is None:
         _write_new(stream, output)
         return
-    native: Native = output.native
+    native: FitsStructure = output.native
     shapes = {unit.shape[-2:] for unit in native.units if unit.planes}
     for number, unit in enumerate(native.units):
         header = unit.header.copy()
@@ -53,13 +53,13 @@ def _write_units(stream: BinaryIO, output: Output) -> None:
         elif output.crop:
             headers.shift_lookup_table(header, output.crop)
         if unit.planes:
-            coding, layout = Coding.of(unit.header), output.layouts[unit.planes[0]]
-            if output.measures or layout.dtype != coding.layout(1, 1).dtype:
-                coding = Coding.holding(layout)
-                coding.state(header)
+            scaling, layout = Scaling.of(unit.header), output.layouts[unit.planes[0]]
+            if output.measures or layout.dtype != scaling.layout(1, 1).dtype:
+                scaling = Scaling.holding(layout)
+                scaling.state(header)
                 headers.remove(header, *headers.EXTREMES)
             headers.remove(header, *headers.CHECKSUMS)
-            _write_picture(stream, output, unit.planes, header, coding, unit)
+            _write_picture(stream, output, unit.planes, header, scaling, unit)
         elif output.measures and number and unit.shape[-2:] in shapes:
             continue  # The picture's errors and flags do not describe a map of it.
         elif output.crop and unit.shape[-2:] in shapes:
@@ -77,7 +77,7 @@ def _pad(stream: BinaryIO) -> None:
     stream.write(bytes(-stream.tell() % BLOCK_BYTES))
 
 
-def _copy(stream: BinaryIO, native: Native, unit: Unit, header: fits.Header) -> None:
+def _copy(stream: BinaryIO, native: FitsStructure, unit: Unit, header: fits.Header) -> None:
     start = unit.start
     if unit.start == 0 or (not unit.compressed and header != unit.header):
         headers.remove(header, "CHECKSUM")
@@ -94,7 +94,7 @@ def _write_picture(
     output: Output,
     planes: Sequence[int],
     header: fits.Header,
-    coding: Coding,
+    scaling: Scaling,
     unit: Unit | None = None,
 ) -> None:
     stated = [key for key in headers.EXTREMES if key in header]
@@ -102,7 +102,7 @@ def _write_picture(
     def stored_planes() -> Iterator[Samples]:
         low, high, untouched = math.inf, -math.inf, True
         for plane in planes:
-            raster, nodata = output.render(plane), output.layouts[plane].nodata
+            raster, nodata = output.read(plane), output.layouts[plane].nodata
             untouched &= raster.untouched
             for rows in bands(raster.pixels) if stated else ():
                 band = raster.pixels[rows]
@@ -110,7 +110,7 @@ def _write_picture(
                 if (seen := band if unseen is None else band[~unseen]).size:
                     low, high = min(low, seen.min().item()), max(high, seen.max().item())
             for channel in np.moveaxis(raster.pixels, -1, 0):
-                yield coding.encode(channel)
+                yield scaling.encode(channel)
         for key, value in zip(headers.EXTREMES, (low, high), strict=True):
             if key in stated and not untouched and math.isfinite(value):
                 header[key] = value, header.comments[key]
@@ -177,12 +177,12 @@ def _write_new(stream: BinaryIO, output: Output) -> None:
         header["BITPIX"], header["NAXIS"] = 8, len(lengths)
         header.extend([(f"NAXIS{axis}", n) for axis, n in enumerate(lengths, 1)], strip=False)
         header.extend([("PCOUNT", 0), ("GCOUNT", 1)] if number else [("EXTEND", True)], strip=False)
-        coding = Coding.holding(layout)
-        coding.state(header)
+        scaling = Scaling.holding(layout)
+        scaling.state(header)
         if layout.colours is Colours.RGB:
             header["CTYPE3"] = "RGB"
         if number == 0:
             headers.stamp(header, output.stamp)
             for line in "\n".join(output.metadata.comments()).splitlines():
                 header.add_comment(line.encode("unicode_escape").decode())
-        _write_picture(stream, output, planes, header, coding)
+        _write_picture(stream, output, planes, header, scaling)

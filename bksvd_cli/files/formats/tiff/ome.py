@@ -5,11 +5,11 @@ An output must not name other files: a reader would take their planes, unrestore
 
 import math
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from bksvd_cli.files.formats.tiff.pages import Code
+from bksvd_cli.files.formats.tiff.pages import Code, Placement
 from bksvd_cli.files.metadata.directories import Tag
 from bksvd_cli.files.planes import Layout, Output
 
@@ -97,17 +97,21 @@ def _places(pixels: "Element", own: str | None, pages: int) -> Iterator[Place]:
             yield Place(page + step, position)
 
 
-def channels(xml: bytes, pages: int) -> dict[int, Hashable]:
-    """The image and channel of each page that the description places."""
+def placements(xml: bytes, pages: int) -> dict[int, Placement]:
+    """Of each page that the description places."""
     document = _parse(xml)
     if document is None:
         return {}
-    own = _own_file(document)
-    return {
-        page: (image, position[AXES.index("C")])
-        for image, pixels in enumerate(_all(document, "Pixels"))
-        for page, position in _places(pixels, own, pages)
-    }
+    own, found = _own_file(document), {}
+    for image, pixels in enumerate(_all(document, "Pixels")):
+        names = [channel.getAttribute("Name") for channel in _all(pixels, "Channel")]
+        order = [axis for axis in pixels.getAttribute("DimensionOrder")[::-1] if axis in "ZT"]
+        for page, position in _places(pixels, own, pages):
+            channel = position[AXES.index("C")]
+            place = tuple((axis, position[AXES.index(axis)]) for axis in order)
+            name = tuple(filter(None, names[channel : channel + 1]))
+            found[page] = Placement((image, channel), place, name)
+    return found
 
 
 def rewritten(xml: bytes, output: Output) -> bytes | None:

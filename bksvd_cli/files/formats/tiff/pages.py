@@ -1,8 +1,9 @@
 """What the reader tells the writer about a TIFF's pages, and the names of their tags."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
+from typing import NamedTuple
 
 from bksvd_cli.files.metadata.directories import Tag
 from bksvd_cli.files.planes import Layout, Raster
@@ -53,7 +54,7 @@ UNSPECIFIED, PREMULTIPLIED_ALPHA, STRAIGHT_ALPHA = 0, 1, 2
 UNCOMPRESSED, DEFLATE = 1, 8
 
 
-class Role(Enum):
+class PageKind(Enum):
     PLANE = auto()  # Restored.
     REDUCED = auto()  # A level of a pyramid: made anew from its plane.
     MASK = auto()  # Copied.
@@ -95,15 +96,23 @@ class Page:
     decode: Callable[..., Raster]
     offset: int = 0
     behind: int = 0
-    role: Role = Role.PLANE
+    role: PageKind = PageKind.PLANE
     plane: int | None = None
     parent: int | None = None
     reduced: bool = False
 
 
 @dataclass(frozen=True)
-class Native:
+class TiffStructure:
     pages: Sequence[Page]
     order: str = "<"
     big: bool = False
     micromanager: Sequence[bytes] | None = None
+
+
+class Placement(NamedTuple):
+    """Where a page lies in its file's data set. The fields are those of a `Plane`."""
+
+    channel: Hashable = 0
+    place: tuple[tuple[str, int], ...] = ()
+    names: tuple[str, ...] = ()

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bksvd_cli.files.conversion import step_off, to_type
 from bksvd_cli.files.planes import Layout, Raster
-from bksvd_cli.files.samples import step_off, to_type
 from bksvd_cli.frames import Frame, Samples
 
 

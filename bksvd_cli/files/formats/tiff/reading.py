@@ -1,7 +1,7 @@
 """Find a TIFF's pages, and which of them are pictures, levels of a pyramid, or masks."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,7 +13,14 @@ from tifffile import TiffFile, TiffFrame, TiffPage
 
 from bksvd_cli.files.formats import camera_raw
 from bksvd_cli.files.formats.tiff import micromanager, ome, samples
-from bksvd_cli.files.formats.tiff.pages import UNCOMPRESSED, Code, Native, Page, Role
+from bksvd_cli.files.formats.tiff.pages import (
+    UNCOMPRESSED,
+    Code,
+    Page,
+    PageKind,
+    Placement,
+    TiffStructure,
+)
 from bksvd_cli.files.formats.tiff.tags import describe, nodata_in
 from bksvd_cli.files.limits import MAX_PLANES, PixelBudget
 from bksvd_cli.files.metadata import first_stamp
@@ -33,11 +40,11 @@ class _Axes:
     """What the file's own description says about its pages, by their offsets.
 
     Attributes:
-        channels: by a page's offset, and how many planes behind it one lies.
+        placements: by a page's offset, and how many planes behind it one lies.
         planes_behind: how many planes follow a page that is the only one listed of its stack.
     """
 
-    channels: dict[tuple[int, int], Hashable] = field(default_factory=dict)
+    placements: dict[tuple[int, int], Placement] = field(default_factory=dict)
     separate: set[int] = field(default_factory=set)
     levels: set[int] = field(default_factory=set)
     planes_behind: dict[int, int] = field(default_factory=dict)
@@ -71,7 +78,7 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         page = _page(source, tags, axes, intensities, nodata_in(tags, first_tags))
         page = replace(page, parent=positions.get(parent))
         count = 1 + axes.planes_behind.get(offset, 0)
-        if page.role is Role.PLANE and not page.reduced:
+        if page.role is PageKind.PLANE and not page.reduced:
             bounded = source.compression in BOUNDED_COMPRESSIONS and not page.storage.tile
             budget.spend(page.layout, count, stored_bytes=reader.size if bounded else None)
         else:
@@ -89,15 +96,15 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         Plane(
             page.layout,
             partial(_with_mask, page, _mask_of(index, assigned)),
-            axes.channels.get((page.offset, page.behind), 0),
+            **axes.placements.get((page.offset, page.behind), Placement())._asdict(),
         )
         for index, page in enumerate(assigned)
-        if page.role is Role.PLANE
+        if page.role is PageKind.PLANE
     ]
     if not planes:
         raise damaged("it holds only masks")
     metadata = describe(assigned, axes.first if _size(axes.first) == len(planes) else ())
-    native = Native(assigned, reader.order, reader.big, micromanager.read_blocks(reader))
+    native = TiffStructure(assigned, reader.order, reader.big, micromanager.read_blocks(reader))
     return Contents(planes, metadata, native)
 
 
@@ -137,8 +144,8 @@ def _axes(file: TiffFile, first_tags: Sequence[Tag], chain: Sequence[int]) -> _A
     """A description that cannot be understood leaves the pages as one plain series."""
     axes = _Axes()
     if (xml := ome.xml_in(first_tags)) is not None:
-        for index, channel in ome.channels(xml, len(chain)).items():
-            axes.channels[chain[index], 0] = channel
+        for index, placement in ome.placements(xml, len(chain)).items():
+            axes.placements[chain[index], 0] = placement
         axes.separate.update(() if file.pages.first.photometric == 2 else chain)
         return axes
     if file.is_imagej:
@@ -166,9 +173,7 @@ def _add_series(axes: _Axes, index: int, series: Any) -> None:
         outer = outer[:-1]
     inner = series.axes[len(outer) :]
     axes.first = axes.first or outer
-    names = [name for name, _ in outer]
-    stride = _size(outer[names.index("C") + 1 :]) if "C" in names else 1
-    channels = dict(outer).get("C", 1)
+    names, lengths = [name for name, _ in outer], [length for _, length in outer]
     if series.is_truncated:
         axes.planes_behind[page.offset] = _size(outer) - 1
     if _size(outer) > MAX_PLANES:  # The budget refuses it.
@@ -176,7 +181,11 @@ def _add_series(axes: _Axes, index: int, series: Any) -> None:
     for position, member in enumerate([page] * _size(outer) if series.is_truncated else series):
         if member is not None:
             behind = position if series.is_truncated else 0
-            axes.channels[member.offset, behind] = index, position // stride % channels
+            at = map(int, np.unravel_index(position % _size(outer), lengths))
+            place = tuple(zip(names, at, strict=True))
+            axes.placements[member.offset, behind] = Placement(
+                (index, dict(place).get("C", 0)), tuple(axis for axis in place if axis[0] != "C")
+            )
             if "S" not in inner and not set(inner) & set(UNNAMED_AXES):
                 axes.separate.add(member.offset)
     if series.kind != "shaped":  # There, a smaller series may be another picture altogether.
@@ -201,7 +210,7 @@ def _page(
         shaped = _plane_behind(key, behind) if behind else source.asarray(maxworkers=1)
         return samples.to_raster(shaped.reshape(key.shaped), layout, storage, palette)
 
-    role = Role.MASK if is_mask else Role.PLANE
+    role = PageKind.MASK if is_mask else PageKind.PLANE
     reduced = key.is_reduced or source.offset in axes.levels
     return Page(layout, storage, tags, decode, source.offset, role=role, reduced=reduced)
 
@@ -228,9 +237,9 @@ def _check_whole(page: TiffPage | TiffFrame, planes: int, file_size: int) -> Non
 
 def _assign_roles(pages: Sequence[Page], budget: PixelBudget) -> list[Page]:
     """Number the planes and tie each reduced page to one. A thumbnail is left with none."""
-    full = [i for i, page in enumerate(pages) if page.role is Role.PLANE and not page.reduced]
+    full = [i for i, page in enumerate(pages) if page.role is PageKind.PLANE and not page.reduced]
     if not full:  # A file of overviews alone.
-        full = [index for index, page in enumerate(pages) if page.role is Role.PLANE]
+        full = [index for index, page in enumerate(pages) if page.role is PageKind.PLANE]
         for index in full:
             budget.spend(pages[index].layout)
     numbers = {index: number for number, index in enumerate(full)}
@@ -242,12 +251,14 @@ def _assign_roles(pages: Sequence[Page], budget: PixelBudget) -> list[Page]:
                 run, bases = [], {}
             run.append(index)
             page = replace(page, plane=numbers[index], reduced=False)
-        elif page.role is Role.PLANE:
+        elif page.role is PageKind.PLANE:
             # Pages of one reduced size follow the planes before them in the same order.
             if page.layout not in bases:
                 nearby = (run or full[:1]) if page.parent is None else [page.parent]
                 bases[page.layout] = cycle([i for i in nearby if _is_reduction(page, pages[i])])
-            page = replace(page, role=Role.REDUCED, plane=numbers.get(next(bases[page.layout], -1)))
+            page = replace(
+                page, role=PageKind.REDUCED, plane=numbers.get(next(bases[page.layout], -1))
+            )
         assigned.append(page)
     return assigned
 
@@ -265,7 +276,7 @@ def _is_reduction(page: Page, base: Page) -> bool:
 
 def _mask_of(index: int, pages: Sequence[Page]) -> Page | None:
     following = pages[index + 1] if index + 1 < len(pages) else None
-    if following and following.role is Role.MASK:
+    if following and following.role is PageKind.MASK:
         return following if following.layout.shape == pages[index].layout.shape else None
     return None
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from bksvd_cli.files.formats.tiff import geo, ome
-from bksvd_cli.files.formats.tiff.pages import Code, Page, Photometric, Role
+from bksvd_cli.files.formats.tiff.pages import Code, Page, PageKind, Photometric
 from bksvd_cli.files.metadata import Metadata, exif, is_stamp
 from bksvd_cli.files.metadata.directories import (
     EXIF_DIRECTORY,
@@ -85,7 +85,7 @@ def _shaped(text: bytes) -> dict | None:
 
 
 def describe(pages: Sequence[Page], axes: tuple[tuple[str, int], ...]) -> Metadata:
-    tags = without_previews(next(page for page in pages if page.role is Role.PLANE).tags)
+    tags = without_previews(next(page for page in pages if page.role is PageKind.PLANE).tags)
     values = {tag.code: tag.value for tag in tags}
     from_camera = any(code in values for code in CAMERA)
     text_keys = TEXT_KEYS if from_camera else TEXT_KEYS | TEXT_KEYS_WITHOUT_EXIF
@@ -93,10 +93,10 @@ def describe(pages: Sequence[Page], axes: tuple[tuple[str, int], ...]) -> Metada
     particular = [name for name in particular if name != "axes" or axes]
     dropped = [DROPPED.get(tag.code) for page in pages for tag in page.tags]
     for page in pages:
-        if page.role is Role.REDUCED and page.plane is None:
+        if page.role is PageKind.REDUCED and page.plane is None:
             dropped.append("thumbnail pages")
-        elif page.role is not Role.PLANE:
-            particular.append("transparency mask" if page.role is Role.MASK else "pyramid")
+        elif page.role is not PageKind.PLANE:
+            particular.append("transparency mask" if page.role is PageKind.MASK else "pyramid")
     return Metadata(
         values.get(Code.ICC),
         exif.from_tags([tag for tag in tags if tag.code in (*CAMERA, *ALSO_IN_EXIF)])

@@ -12,11 +12,11 @@ from bksvd_cli.files.formats.tiff.pages import (
     UNCOMPRESSED,
     UNSPECIFIED,
     Code,
-    Native,
     Page,
+    PageKind,
     Photometric,
-    Role,
     Storage,
+    TiffStructure,
 )
 from bksvd_cli.files.formats.tiff.tags import (
     axes_tag,
@@ -45,7 +45,9 @@ class _Written:
 
 
 def write(stream: BinaryIO, output: Output) -> None:
-    native = output.native or Native([_new_page(output, i) for i in range(len(output.layouts))])
+    native = output.native or TiffStructure(
+        [_new_page(output, i) for i in range(len(output.layouts))]
+    )
     pages = native.pages
     same_samples = [plane.layout for plane in output.source.planes] == list(output.layouts)
     big = native.big or _most_bytes(pages, output) > CLASSIC_BYTES
@@ -71,8 +73,8 @@ def write(stream: BinaryIO, output: Output) -> None:
 
 def _new_page(output: Output, plane: int) -> Page:
     layout = output.layouts[plane]
-    render = partial(output.render, plane)
-    return Page(layout, _plain_storage(layout), new_tags(output, plane), render, plane=plane)
+    read = partial(output.read, plane)
+    return Page(layout, _plain_storage(layout), new_tags(output, plane), read, plane=plane)
 
 
 def _plain_storage(layout: Layout) -> Storage:
@@ -111,11 +113,11 @@ def _rasters(pages: Sequence[Page], output: Output) -> Iterator[tuple[int, Layou
     """Each page to write, with its layout, its samples, and whether these are as they were."""
     levels = defaultdict(list)
     for index, page in enumerate(pages):
-        if page.role is Role.REDUCED and not output.crop and not output.measures:
+        if page.role is PageKind.REDUCED and not output.crop and not output.measures:
             levels[page.plane].append(index)
     for index, page in enumerate(pages):
-        if page.role is Role.PLANE and page.plane is not None:
-            layout, raster = output.layouts[page.plane], output.render(page.plane)
+        if page.role is PageKind.PLANE and page.plane is not None:
+            layout, raster = output.layouts[page.plane], output.read(page.plane)
             untouched = raster.untouched
             yield index, layout, raster, untouched
             for level in levels[page.plane]:
@@ -128,7 +130,11 @@ def _rasters(pages: Sequence[Page], output: Output) -> Iterator[tuple[int, Layou
                     pages[level].decode() if copy else pyramids.reduce(raster, new),
                     copy,
                 )
-        elif page.role is Role.MASK and not output.measures and not (output.crop and page.reduced):
+        elif (
+            page.role is PageKind.MASK
+            and not output.measures
+            and not (output.crop and page.reduced)
+        ):
             mask = page.decode().pixels
             mask = mask[output.crop.slices] if output.crop else mask
             if mask.size:

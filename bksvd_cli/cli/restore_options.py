@@ -1,0 +1,178 @@
+"""What `denoise` and `inpaint` share: their options for files, and the way they are run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from bksvd_cli.cli.console import Console
+from bksvd_cli.cli.options import (
+    CHECKING,
+    FILES,
+    RESTORING,
+    RUNNING,
+    Coding,
+    Reading,
+    Running,
+    input_option,
+    option,
+    output_option,
+)
+from bksvd_cli.errors import UsageError
+from bksvd_cli.run.execute.batch import run_batch
+from bksvd_cli.run.jobs.deferred import FileJob
+from bksvd_cli.run.jobs.specs import Crop, RestoreSpec
+from bksvd_cli.run.plan import naming
+from bksvd_cli.run.plan.planner import Shard, plan
+from bksvd_cli.run.tasks import STREAM, Fill, Role
+from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Quality
+
+QualityOption = Annotated[
+    Quality | None, option(RESTORING, metavar="LEVEL", help="fast, balanced (default) or best.")
+]
+NoiseModelOption = Annotated[
+    Path | None,
+    input_option(RESTORING, "--noise-model", "FILE", "Use a model from bksvd estimate-noise -o."),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Writing:
+    output: Annotated[
+        str | None,
+        output_option(
+            "PATH", "A file, a folder, or - for standard output. Default: beside the input."
+        ),
+    ] = None
+    format: Annotated[
+        str | None,
+        option(
+            FILES,
+            metavar="EXT",
+            help="png, tif, jpg, webp, bmp, gif, pnm, pfm or fits. Default: the input's.",
+        ),
+    ] = None
+    depth: Annotated[
+        Literal["8", "16", "float"] | None,
+        option(FILES, metavar="BITS", help="8, 16 or float. Default: the input's."),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checking:
+    crop: Annotated[
+        str | None,
+        option(
+            CHECKING,
+            metavar="X,Y,W,H",
+            help="Restore only this region, as the full run would: a quick preview.",
+        ),
+    ] = None
+    compare: Annotated[
+        str | None,
+        option(CHECKING, metavar="PATH", help="Draw before, after, residual and a detail."),
+    ] = None
+    residual: Annotated[
+        str | None,
+        option(
+            CHECKING,
+            metavar="PATH",
+            help="Save what was removed (TIFF, FITS or PNG), and judge whether it is all noise.",
+        ),
+    ] = None
+    uncertainty: Annotated[
+        str | None,
+        option(
+            CHECKING,
+            metavar="PATH",
+            help="Save each pixel's standard deviation (TIFF, FITS or PNG).",
+        ),
+    ] = None
+    reference: Annotated[
+        Path | None,
+        input_option(
+            CHECKING, "--reference", "PATH", "Report PSNR and SSIM against this image or folder."
+        ),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spreading:
+    shard: Annotated[
+        str | None,
+        option(RUNNING, metavar="I/N", help="Do only part I of N of the files; I counts from 0."),
+    ] = None
+    cluster: Annotated[
+        str | None,
+        option(RUNNING, metavar="ADDRESS", help="Run on the Dask scheduler at this address."),
+    ] = None
+
+
+def _whole_numbers(text: str, separator: str, count: int) -> list[int] | None:
+    try:
+        numbers = [int(part) for part in text.split(separator)]
+    except ValueError:
+        return None
+    return numbers if len(numbers) == count and min(numbers) >= 0 else None
+
+
+def _parse_crop(text: str) -> Crop:
+    numbers = _whole_numbers(text, ",", 4)
+    if numbers is None or 0 in numbers[2:]:
+        raise UsageError(f"--crop must be X,Y,W,H in pixels, such as 100,50,512,512, not {text}.")
+    return Crop(*numbers)
+
+
+def _parse_shard(text: str) -> Shard:
+    numbers = _whole_numbers(text, "/", 2)
+    if numbers is None or numbers[0] >= numbers[1]:
+        raise UsageError(f"--shard must be I/N with I from 0 to N - 1, such as 0/8, not {text}.")
+    return Shard(*numbers)
+
+
+def restore(
+    settings: DenoiseSettings | InpaintSettings,
+    reads: Mapping[Role, Path | None],
+    groups: tuple[Writing, Reading, Checking, Coding, Running, Spreading],
+    *,
+    fill: Fill | None = None,
+) -> None:
+    """Plan the run, and do it. `reads` holds the command's own options that name a file to read."""
+    writing, reading, checking, coding, running, spreading = groups
+    if coding.update_coefficients and coding.dictionary and not coding.iterations:
+        raise UsageError("--update-coefficients needs --iterations when --dictionary is given.")
+    if reads[Role.NOISE_MODEL]:
+        settings.check_room_for_noise_model()
+    job = RestoreSpec(
+        settings=settings,
+        fill=fill,
+        depth=writing.depth,
+        crop=None if checking.crop is None else _parse_crop(checking.crop),
+        max_pixels=reading.max_pixels,
+        overwrite=reading.overwrite,
+    )
+    shard = None if spreading.shard is None else _parse_shard(spreading.shard)
+    writes = naming.of_restoring(
+        writing.output,
+        writing.format,
+        inpainting=isinstance(settings, InpaintSettings),
+        uncertainty=checking.uncertainty,
+        residual=checking.residual,
+        compare=checking.compare,
+    )
+    tasks = plan(
+        reading.names,
+        {**reads, Role.DICTIONARY: coding.dictionary, Role.REFERENCE: checking.reference},
+        writes,
+        recursive=reading.recursive,
+        overwrite=reading.overwrite,
+        shard=shard,
+    )
+    outputs = {target.label for task in tasks for target in task.writes.values()}
+    running.check_standard_output(*outputs)
+    piped = STREAM in outputs or STREAM in (reading.names or [STREAM])
+    if piped and (shard or spreading.cluster is not None):
+        raise UsageError("--shard and --cluster work on files, not on standard input or output.")
+    console = Console(running, settings.method)
+    with console.watching():
+        run_batch(FileJob(job), tasks, console, jobs=running.jobs, cluster=spreading.cluster)

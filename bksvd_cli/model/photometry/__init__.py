@@ -1,0 +1,1 @@
+"""Keeping the light that a denoiser would lose."""

@@ -1,0 +1,157 @@
+"""What each quality does, given how many atoms the image's patches take: few mean strong noise.
+
+The passes were searched on CC0 photographs at sigma 25 by `tests/benchmarks/search_passes.py`.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bksvd_cli.model.groups import GroupPass
+from bksvd_cli.model.patches import Grid
+from bksvd_cli.model.sparse.coding import Thresholds
+from bksvd_cli.model.sparse.learning import LearningSchedule
+from bksvd_cli.settings import Quality
+
+CODING = Thresholds(first=11.3, fall=1, last=7, flat=1.05, leak=1 / 36)
+LEARNING = replace(CODING, first=12, last=8, flat=1.4)  # Higher, or the atoms learn the noise.
+LEARNING_IN_STRONG_NOISE = replace(LEARNING, first=15, flat=1.1)
+ADAPTING = LearningSchedule(0, 0, LEARNING, memory=0.6, overshoot=1.45, anchor=60, prior=2.2)
+
+STRONG_NOISE = 0.8  # Atoms a patch; a photograph takes about 0.5 at sigma 50 and 1.2 at 25,
+LIGHT_NOISE = 2.5  # and 2 at sigma 15 and 6 at sigma 5.
+COLOUR_GAIN = 2.5  # Brightness sums three channels, so takes this many times a grey image's atoms.
+FULL_IMAGE = 256 * 256  # Learning grows with an image's side, which keeps its cost in proportion.
+LEARNING_PATCHES = {Quality.FAST: 12_000, Quality.BALANCED: 12_000, Quality.BEST: 80_000}
+# A factor on those, by atoms a patch. In strong noise patches are cheap and each tells little.
+# Texture that stands clear of the noise repays learning most, until its patches cost too much.
+LEARNING_EFFORT = (
+    (0.6, 2.3),
+    (0.9, 1.0),
+    (1.5, 1.0),
+    (2.0, 6.5),
+    (2.7, 6.5),
+    (3.5, 3.0),
+    (6.0, 1.8),
+    (12.0, 0.8),
+    (36.0, 0.2),
+)
+ROUND_PATCHES = 4000  # At FULL_IMAGE. More updates on fewer patches adapt the atoms further,
+ROUND_LIMITS = (3, 18)  # but each has a fixed cost.
+
+# Where patches take few atoms, only the most used are kept for coding: quicker, and as good.
+FEW_ATOMS, KEPT_ATOMS = 1.8, 192
+
+HALF_GRID = Grid(1, 2, 1)
+# Up to so many atoms a patch, code this grid. Half the patches lose 0.04 dB: a fair price at the
+# commonest noise levels, and wherever patches cost so much that light noise would be slow.
+GRIDS = (
+    (STRONG_NOISE, Grid()),
+    (FEW_ATOMS, HALF_GRID),
+    (3.2, Grid()),
+    (5.0, HALF_GRID),
+    (9.0, Grid(1, 3, 1)),
+    (12.0, Grid(1, 5, 2)),
+    (math.inf, Grid(1, 8, 3)),
+)
+COARSE_GRIDS = {Quality.FAST: Grid(1, 8, 3), Quality.BALANCED: Grid(1, 3, 1), Quality.BEST: Grid()}
+
+# Columns: size, members, step, pixel_ridge, patch_share, trust, guide_noise, leave, taper.
+_BALANCED_GREY = (
+    (12, 32, 7, 1.2, 0.00, 0.95, 0.55, 0.64, 0.3),
+    (8, 32, 6, 1.2, 0.45, 0.27, 0.03, 0.38, 0.3),
+    (6, 32, 5, 1.3, 0.45, 0.58, 0.12, 0.12, 0.3),
+    (5, 32, 4, 1.3, 0.00, 0.30, 0.20, 0.00, 0.9),
+)
+_BALANCED_COLOUR = (
+    (10, 32, 9, 1.4, 0.00, 0.35, 0.45, 0.56, 1.0),
+    (5, 32, 5, 1.4, 0.00, 0.37, 0.03, 0.51, 1.0),
+    (4, 32, 4, 2.1, 0.00, 0.38, 0.37, 0.30, 1.0),
+    (6, 32, 5, 1.5, 0.00, 0.00, 0.10, 0.00, 1.0),
+)
+_BEST_GREY = (
+    (14, 32, 5, 1.2, 0.00, 1.15, 1.00, 0.51, 0.4),
+    (11, 32, 5, 1.2, 0.20, 0.60, 0.00, 0.38, 0.4),
+    (8, 32, 4, 1.2, 0.40, 0.35, 0.05, 0.45, 0.4),
+    (4, 16, 4, 1.2, 0.40, 0.50, 0.10, 0.30, 0.4),
+    (6, 32, 4, 1.2, 0.40, 0.55, 0.10, 0.15, 0.4),
+    (6, 32, 4, 1.2, 0.20, 0.50, 0.10, 0.15, 0.4),
+    (5, 32, 3, 1.3, 0.00, 0.30, 0.20, 0.00, 0.9),
+)
+_BEST_COLOUR = (
+    (12, 32, 5, 1.4, 0.00, 0.35, 0.45, 0.54, 1.0),
+    (4, 32, 4, 1.4, 0.00, 0.37, 0.10, 0.58, 1.0),
+    (3, 32, 3, 1.5, 0.00, 0.37, 0.05, 0.48, 1.0),
+    (6, 32, 3, 2.0, 0.00, 0.58, 0.50, 0.30, 1.0),
+    (7, 32, 4, 1.8, 0.00, 0.00, 0.10, 0.07, 1.0),
+    (3, 32, 3, 1.5, 0.00, 0.10, 0.10, 0.00, 1.0),
+)
+_COLUMNS = ("pixel_ridge", "patch_share", "trust", "guide_noise", "leave", "taper")
+
+
+def _passes(window: tuple[int, int], rows: tuple[tuple[float, ...], ...]) -> tuple[GroupPass, ...]:
+    return tuple(
+        GroupPass(int(size), int(k), int(step), window, **dict(zip(_COLUMNS, rest, strict=True)))
+        for size, k, step, *rest in rows
+    )
+
+
+PASSES = {  # By quality, and by whether the image is in colour.
+    (Quality.BALANCED, False): _passes((32, 32), _BALANCED_GREY),
+    (Quality.BALANCED, True): _passes((32, 32), _BALANCED_COLOUR),
+    (Quality.BEST, False): _passes((44, 64), _BEST_GREY),
+    (Quality.BEST, True): _passes((44, 32), _BEST_COLOUR),
+}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How one image is restored once its dictionary is learned.
+
+    Attributes:
+        weighted: see `code_plane`.
+        coarse: the patches to code at half size too, if any; see `with_coarse_scale`.
+        atoms_per_patch: as measured for the tuned method; the error map reads it.
+    """
+
+    grid: Grid
+    passes: tuple[GroupPass, ...] = ()
+    weighted: bool = True
+    coarse: Grid | None = None
+    atoms_per_patch: float = 1.0
+
+
+def learning_schedule(quality: Quality, atoms_per_patch: float, available: int) -> LearningSchedule:
+    """How the start dictionary is adapted to an image that has `available` patches."""
+    effort = float(np.interp(atoms_per_patch, *np.transpose(LEARNING_EFFORT)))
+    patches = LEARNING_PATCHES[quality] * effort
+    rounds = int(np.clip(round(patches / ROUND_PATCHES), *ROUND_LIMITS))
+    return replace(
+        ADAPTING,
+        rounds=rounds,
+        kept=KEPT_ATOMS if atoms_per_patch < FEW_ATOMS and quality is not Quality.BEST else None,
+        patches=math.ceil(patches / rounds * math.sqrt(available / FULL_IMAGE)),
+        rule=LEARNING_IN_STRONG_NOISE if atoms_per_patch < STRONG_NOISE else LEARNING,
+    )
+
+
+def _resized(settings: GroupPass, change: int) -> GroupPass:
+    """With a patch wider or narrower by `change`, unless it would be too small for its step."""
+    size = settings.size + change
+    return replace(settings, size=size) if size >= settings.step else settings
+
+
+def schedule_for(quality: Quality, atoms_per_patch: float, *, colour: bool) -> Schedule:
+    """The schedule for an image. Stronger noise needs larger patches to tell what is alike."""
+    grid = next(grid for most, grid in GRIDS if atoms_per_patch < most)
+    light = LIGHT_NOISE * (COLOUR_GAIN if colour else 1)
+    change = 1 if atoms_per_patch < STRONG_NOISE else -1 if atoms_per_patch > light else 0
+    passes = tuple(_resized(settings, change) for settings in PASSES.get((quality, colour), ()))
+    # Colour differences are faint and smooth however sharp the brightness is.
+    coarse = COARSE_GRIDS[quality] if colour or atoms_per_patch < light else None
+    if quality is Quality.BEST:
+        grid = Grid()
+    elif passes and grid == Grid():
+        grid = HALF_GRID  # Enough for a pilot.
+    return Schedule(grid, passes, coarse=coarse, atoms_per_patch=atoms_per_patch)

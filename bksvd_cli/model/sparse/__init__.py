@@ -1,0 +1,1 @@
+"""Bayesian K-SVD: coding patches, and learning the dictionary."""

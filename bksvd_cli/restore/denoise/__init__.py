@@ -1,0 +1,1 @@
+"""Denoising a series. `denoiser.py` shows the steps."""

@@ -1,0 +1,87 @@
+"""The heart of denoising: planes with white noise of variance 1 in, their estimate out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bksvd_cli.frames import Estimate, Flags, Floats
+from bksvd_cli.model.groups import refine
+from bksvd_cli.model.pyramid import enlarged
+from bksvd_cli.model.scales import with_coarse_scale
+from bksvd_cli.model.sparse.coding import code_plane
+from bksvd_cli.model.uncertainty import error_variance
+from bksvd_cli.reports import Progress, no_progress, part_of
+from bksvd_cli.restore.adapt import FittedCoder
+
+LEAST_SIDE = 4  # The error map takes slopes at half size.
+CODING_COST = 4000  # Coding a patch, in the units of `GroupPass.cost`.
+
+
+def _sparse_estimate(
+    plane: Floats,
+    fitted: FittedCoder,
+    seen: Flags | None,
+    origin: tuple[int, int],
+    progress: Progress,
+) -> Floats:
+    coder, schedule = fitted.coder, fitted.schedule
+    grid, coarse = replace(schedule.grid, origin=origin), schedule.coarse
+    estimate = code_plane(
+        plane, coder, grid, seen=seen, weighted=schedule.weighted, progress=progress
+    )
+    if coarse is None or min(plane.shape) < 2 * coder.size:
+        return estimate
+    return with_coarse_scale(
+        estimate,
+        plane if seen is None else np.where(seen, plane, estimate),
+        lambda half, half_origin: code_plane(half, coder, replace(coarse, origin=half_origin)),
+        origin,
+    )
+
+
+def restore_planes(
+    planes: Floats,
+    fitted: FittedCoder,
+    *,
+    seen: Flags | None = None,
+    origin: tuple[int, int] = (0, 0),
+    with_variance: bool = False,
+    progress: Progress = no_progress,
+) -> Estimate:
+    """Code each plane, then filter groups over all of them, matched on the first.
+
+    Args:
+        planes: (channels, height, width), finite and of any size; one grey plane, or the opponent
+            channels of a colour picture.
+        seen: (height, width). The other pixels are filled by the coder, then count as seen; more
+            than a patch from any seen pixel they keep the value given.
+        origin: where the planes lie in the whole image.
+    """
+    coder, schedule = fitted.coder, fitted.schedule
+    channels, height, width = planes.shape
+    thin = min(height, width) < coder.size
+    if thin:  # A mirror image would turn its noise into stripes, so what is added counts as unseen.
+        schedule, seen = (
+            replace(schedule, passes=()),
+            np.ones((height, width), bool) if seen is None else seen,
+        )
+    side = max([coder.size, LEAST_SIDE] + [settings.least_side for settings in schedule.passes])
+    planes = enlarged(planes, side, "symmetric")
+    seen = None if seen is None else enlarged(seen, side, "constant" if thin else "symmetric")
+
+    coding_cost = CODING_COST / (schedule.grid.down * schedule.grid.across)
+    coded = coding_cost / (coding_cost + sum(settings.cost for settings in schedule.passes))
+    pilot = np.empty_like(planes)
+    for index, plane in enumerate(planes):
+        plane_progress = part_of(progress, coded * index / channels, coded * (index + 1) / channels)
+        pilot[index] = _sparse_estimate(plane, fitted, seen, origin, plane_progress)
+    if seen is not None:
+        planes = np.where(seen, planes, pilot)
+    result = refine(
+        pilot, planes, schedule.passes, origin=origin, progress=part_of(progress, coded, 1)
+    )
+    inside = np.s_[:, :height, :width]
+    if not with_variance:
+        return Estimate(result[inside])
+    variance = error_variance(planes, result, coder, schedule)
+    return Estimate(result[inside], variance[inside])

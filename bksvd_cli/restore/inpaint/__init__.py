@@ -1,0 +1,1 @@
+"""Inpainting a series. `inpainter.py` shows the steps."""

@@ -1,0 +1,141 @@
+"""Filling a frame: each group of channels in its own scale, in tiles that follow the damage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from bksvd_cli.frames import Box, Doubles, Flags, Floats, Frame, Restored, Samples, result_type
+from bksvd_cli.model.inpaint.channels import fill_channels
+from bksvd_cli.model.inpaint.fill import Recipe
+from bksvd_cli.model.inpaint.texture import texture_for
+from bksvd_cli.reports import Progress, no_progress, part_of
+from bksvd_cli.restore.inpaint.damage import Damage
+from bksvd_cli.restore.tiles import Tile, map_tiles
+
+LARGEST_VALUE = 1e9  # In units of a scale; beyond it, sums of squares would overflow float32.
+SMALL_TILE = 10_000  # With fewer pixels to fill, threads take whole tiles.
+FEATHER = 0.5  # Of its margin: how far a tile's fill fades into that of an earlier one.
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The map from some channels to planes in which detail below 1 does not matter."""
+
+    channels: slice
+    offsets: Doubles
+    unit: float
+
+    def planes_of(self, pixels: Samples, seen: Flags) -> Floats:
+        """(channels, height, width), with 0 where the pixels were not seen."""
+        kind = result_type(pixels)
+        values = np.moveaxis(pixels[..., self.channels], -1, 0).astype(kind, order="C")
+        offsets = self.offsets.astype(kind)[:, None, None]
+        np.copyto(values, offsets, where=~seen)
+        with np.errstate(over="ignore"):
+            values = (values - offsets) / kind(self.unit)
+        return np.clip(values, -LARGEST_VALUE, LARGEST_VALUE, out=values).astype("f4", copy=False)
+
+
+@dataclass(frozen=True)
+class Filler:
+    """How one group of channels is filled.
+
+    Attributes:
+        grain: the noise, in units of the scale, that even thin damage gets; None for no texture.
+    """
+
+    scale: Scale
+    recipe: Recipe
+    grain: float | None
+
+
+def fill_frame(
+    frame: Frame,
+    damage: Damage,
+    fillers: Sequence[Filler],
+    region: Box,
+    *,
+    seed: int = 0,
+    with_std: bool = False,
+    progress: Progress = no_progress,
+) -> Restored:
+    """Fill a region, from the same tiles as for the whole frame. Other pixels keep their values."""
+    pixels = frame.pixels[region.slices].astype(result_type(frame.pixels))
+    deviation = np.zeros(pixels.shape, np.float32) if with_std else None
+    tiles = [tile for tile in damage.tiles() if tile.outer.overlap(region)]
+    sizes = {tile: damage.crop(tile.outer).count() for tile in tiles}
+    small = [tile for tile in tiles if sizes[tile] < SMALL_TILE]
+    large = [tile for tile in tiles if sizes[tile] >= SMALL_TILE]
+
+    def work(tile: Tile, progress: Progress) -> Restored:
+        random = np.random.default_rng([seed, *tile.inner])
+        part = frame.pixels[tile.outer.slices]
+        return _fill_tile(part, damage.crop(tile.outer), fillers, random, with_std, progress)
+
+    middle = sum(sizes[tile] for tile in small) / max(sum(sizes.values()), 1)
+    results = chain(
+        map_tiles(work, small, part_of(progress, 0, middle), small=True),
+        map_tiles(work, large, part_of(progress, middle, 1)),
+    )
+    written = np.zeros(pixels.shape[:2], bool)
+    for tile, result in zip(small + large, results, strict=True):
+        box = tile.outer.overlap(region) or region
+        source, target = box.within(tile.outer).slices, box.within(region).slices
+        where = np.nonzero(np.broadcast_to(damage.wanted[box.slices], pixels[target].shape))
+        shares = _shares(tile, where[0] + box.top, where[1] + box.left)
+        shares = np.where(written[target][where[:2]], shares, 1)
+        for whole, part in ((pixels, result.pixels), (deviation, result.std)):
+            if whole is not None and part is not None:
+                new = part[source][where]
+                old = np.where(shares < 1, whole[target][where], new)
+                whole[target][where] = np.where(shares > 0, old + shares * (new - old), old)
+        written[target][where[:2]] = True
+    return Restored(pixels, deviation, damage.crop(region).count())
+
+
+def _shares(tile: Tile, rows: Samples, columns: Samples) -> Doubles:
+    """1 inside the tile, and falling to 0 in its margin."""
+    top, left, bottom, right = tile.inner
+    outside = np.max([top - rows, rows + 1 - bottom, left - columns, columns + 1 - right], axis=0)
+    margin = max(abs(near - far) for near, far in zip(*tile, strict=True))
+    return np.clip(1 - outside / (FEATHER * margin + 1), 0, 1)
+
+
+def _fill_tile(
+    pixels: Samples,
+    damage: Damage,
+    fillers: Sequence[Filler],
+    random: np.random.Generator,
+    with_std: bool,
+    progress: Progress,
+) -> Restored:
+    """The result is good at the wanted samples alone."""
+    values = np.empty(pixels.shape, result_type(pixels))
+    deviation = np.empty(pixels.shape, np.float32) if with_std else None
+    for index, filler in enumerate(fillers):
+        scale = filler.scale
+        seen, wanted = damage.planes(scale.channels)
+        if not wanted.any():
+            continue
+        planes, anywhere = scale.planes_of(pixels, seen), np.logical_or.reduce(seen)
+        seen[~seen.any(axis=(1, 2))] = anywhere  # A blind channel goes along as zeros.
+        planes, variance = fill_channels(
+            planes, seen, wanted, filler.recipe,
+            with_variance=with_std,
+            progress=part_of(progress, index / len(fillers), (index + 1) / len(fillers)),
+        )  # fmt: skip
+        if filler.grain is not None:
+            texture = texture_for(planes, anywhere, filler.grain, random)
+            if texture is not None:
+                planes = planes + texture
+                variance = None if variance is None else variance + np.square(texture)
+        kind = values.dtype.type
+        for plane, channel, offset in zip(
+            planes, np.moveaxis(values[..., scale.channels], -1, 0), scale.offsets, strict=True
+        ):
+            channel[:] = plane.astype(kind, copy=False) * kind(scale.unit) + kind(offset)
+        if deviation is not None and variance is not None:
+            deviation[..., scale.channels] = np.moveaxis(np.sqrt(variance), 0, -1) * scale.unit
+    return Restored(values, deviation)

@@ -1,0 +1,98 @@
+"""Inpainting: learn from the pixels that were seen, fill the others, and denoise all if asked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from numpy.typing import ArrayLike
+
+from bksvd_cli.frames import Box, Flags, Region, Restored, Series
+from bksvd_cli.model.noise.model import NoiseModel
+from bksvd_cli.reports import Progress, no_progress, part_of, share_of
+from bksvd_cli.restore.denoise.denoiser import Denoiser
+from bksvd_cli.restore.denoise.noise import measure
+from bksvd_cli.restore.inpaint.damage import Damage, blind_frames, with_damage
+from bksvd_cli.restore.inpaint.denoising import denoise_filled
+from bksvd_cli.restore.inpaint.fillers import fit_fillers, sample_of
+from bksvd_cli.restore.inpaint.filling import Filler, fill_frame
+from bksvd_cli.restore.tiles import MARGIN
+from bksvd_cli.settings import InpaintSettings, Quality
+
+FILLING_SHARE = 0.5  # Of the time, with denoising.
+TWICE_FROM = 0.2  # With a smaller share missing, a second round of denoising gains next to nothing.
+
+
+@dataclass(frozen=True)
+class Inpainter:
+    """A series with its masks, scales, dictionaries and noise.
+
+    Attributes:
+        masks: one for each frame; None to fill what is NaN or declared as no data.
+        seen: the series, with the pixels to be filled marked as having no data.
+        sigma: the noise of the seen pixels.
+    """
+
+    series: Series
+    masks: Sequence[Flags] | None
+    seen: Series
+    settings: InpaintSettings
+    fillers: tuple[Filler, ...]
+    sigma: float
+    denoiser: Denoiser | None
+    warnings: tuple[str, ...]
+
+    @classmethod
+    def fit(
+        cls,
+        series: Series,
+        masks: Sequence[Flags] | None,
+        settings: InpaintSettings,
+        dictionary: ArrayLike | None = None,
+        noise_model: NoiseModel | None = None,
+        progress: Progress = no_progress,
+    ) -> "Inpainter":
+        """Measure the noise and learn the dictionaries, from the pixels that were seen."""
+        blind, warnings = blind_frames(series, masks), []
+        if blind:
+            warnings.append(f"Not filled: a channel without any value, in {blind} frame(s).")
+        seen = with_damage(series, masks, settings.grow)
+        sample, denoiser, noise = sample_of(seen, settings.seed), None, None
+        if settings.denoise:
+            first = part_of(progress, 0, FILLING_SHARE)
+            denoiser = Denoiser.fit(seen, settings.denoising, dictionary, noise_model, first)
+            progress, noise = part_of(progress, FILLING_SHARE, 1), denoiser.noise
+            warnings += denoiser.warnings
+        elif settings.sigma is None:
+            noise = measure(sample)
+        fillers = fit_fillers(sample, noise, settings, dictionary, progress)
+        sigma = noise.sigma if noise else settings.sigma or 0.0
+        return cls(series, masks, seen, settings, fillers, sigma, denoiser, tuple(warnings))
+
+    def regions(self, box: Box, with_std: bool, progress: Progress) -> Iterator[Region]:
+        """`box` of each frame, whole: a hole is filled from far around it."""
+        for index in range(self.series.count):
+            its_progress = share_of(progress, index, self.series.count)
+            yield Region(index, box, self._restore(index, box, with_std, its_progress))
+
+    def _restore(self, index: int, box: Box, with_std: bool, progress: Progress) -> Restored:
+        """The whole of inpainting: find the damage, fill it, and denoise if asked."""
+        frame, settings, whole = self.series.read(index), self.settings, self.series.box
+        damage = Damage.of(frame, None if self.masks is None else self.masks[index], settings.grow)
+        fill = partial(
+            fill_frame, frame, damage, self.fillers, seed=settings.seed, with_std=with_std
+        )
+        if self.denoiser is None:
+            return fill(box, progress=progress)
+        outer = box.grown(2 * MARGIN, *whole.shape)
+        filled = fill(outer, progress=part_of(progress, 0, FILLING_SHARE))
+        scattered = damage.count() > TWICE_FROM * whole.area
+        return denoise_filled(
+            filled, damage.crop(outer), self.denoiser, box.within(outer),
+            twice=scattered and settings.effort is not Quality.FAST,
+            progress=part_of(progress, FILLING_SHARE, 1),
+        )  # fmt: skip
+
+    @property
+    def few_counts(self) -> bool:
+        """Rounding the result to integers would undo the denoising."""
+        return self.denoiser is not None and self.denoiser.few_counts

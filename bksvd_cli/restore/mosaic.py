@@ -1,0 +1,62 @@
+"""A colour mosaic as a picture of half its size, with a channel for each place in a 2x2 cell."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bksvd_cli.frames import Box, Flags, Frame, Region, Restored, Samples, Series
+
+
+def packed(plane: Samples, padding: bool = False) -> Samples:
+    """From (height, width) or (height, width, 1). Cells past an odd side get `padding`."""
+    height, width = plane.shape[:2]
+    extra = (0, height % 2), (0, width % 2)
+    even = np.pad(plane.reshape(height, width), extra, constant_values=padding)
+    return np.dstack([even[row::2, column::2] for row in (0, 1) for column in (0, 1)])
+
+
+def _unpacked(cells: Samples) -> Samples:
+    rows, columns, _ = cells.shape
+    return cells.reshape(rows, columns, 2, 2).swapaxes(1, 2).reshape(2 * rows, 2 * columns, 1)
+
+
+def cells_over(box: Box) -> Box:
+    return Box(box.top // 2, box.left // 2, -(-box.bottom // 2), -(-box.right // 2))
+
+
+def as_cells(series: Series) -> Series:
+    """The series itself, unless it is a mosaic."""
+    if not series.mosaic:
+        return series
+
+    def read(index: int, cells: Box) -> Frame:
+        frame = series.read(index, Box(*(2 * edge for edge in cells)).overlap(series.box))
+        shape = frame.pixels.shape
+        nodata = None if frame.nodata is None else packed(np.broadcast_to(frame.nodata, shape))
+        hidden = packed(
+            np.broadcast_to(False if frame.hidden is None else frame.hidden, shape), True
+        )
+        return Frame(packed(frame.pixels), nodata, hidden if hidden.any() else None)
+
+    shape, names = (*cells_over(series.box).shape, 4), tuple(series.mosaic)
+    return replace(series, reader=read, shape=shape, mosaic=None, names=names)
+
+
+def masks_of_cells(series: Series, masks: Sequence[Flags] | None) -> Sequence[Flags] | None:
+    """The masks that go with `as_cells(series)`. One that serves many frames is packed once."""
+    if masks is None or not series.mosaic:
+        return masks
+    distinct = {id(mask): mask for mask in masks}
+    cells = {key: packed(mask) for key, mask in distinct.items()}
+    return [cells[id(mask)] for mask in masks]
+
+
+def as_mosaic(regions: Iterable[Region], wanted: Box) -> Iterator[Region]:
+    """Regions of cells as those of the mosaic, cut to the box that is `wanted`."""
+    for frame, cells, restored in regions:
+        whole = Box(*(2 * edge for edge in cells))
+        box = whole.overlap(wanted) or wanted
+        inside = box.within(whole).slices
+        std = None if restored.std is None else _unpacked(restored.std)[inside]
+        yield Region(frame, box, Restored(_unpacked(restored.pixels)[inside], std, restored.filled))

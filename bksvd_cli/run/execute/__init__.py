@@ -1,0 +1,1 @@
+"""Where jobs run: here, sharing the CPUs, or on a cluster."""

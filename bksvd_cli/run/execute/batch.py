@@ -1,0 +1,76 @@
+"""Running a plan: skip what is finished, and do the rest here or on a cluster."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import partial
+
+from bksvd_cli.parallel import granted_cpus
+from bksvd_cli.reports import Report, Status, Watcher
+from bksvd_cli.run.execute.attempts import attempt, report_on
+from bksvd_cli.run.execute.cpus import Cpus, SharedCpuGrant
+from bksvd_cli.run.output.atomic import clear_leftovers
+from bksvd_cli.run.output.records import earlier_result, record_path
+from bksvd_cli.run.tasks import Job, Task
+
+COMPILING = "Compiling for this machine. This happens once, and takes a few seconds."
+READ_AHEAD = 1  # Jobs beyond the CPUs, which read or write while the others compute.
+
+
+def announcing(watcher: Watcher) -> AbstractContextManager[None]:
+    """Tell `watcher` if kernels have to be compiled. This loads numba."""
+    from bksvd_cli.kernels.compiler import announcing_compilation
+
+    return announcing_compilation(partial(watcher.notice, COMPILING))
+
+
+def clear_partial_files(tasks: Sequence[Task]) -> None:
+    """Remove what killed runs left of these tasks' outputs and records."""
+    outputs = [(task.records, to.path) for task in tasks for to in task.writes.values() if to.path]
+    records = [record_path(folder, path) for folder, path in outputs if folder]
+    clear_leftovers([*(path for _, path in outputs), *records])
+
+
+def run_batch(
+    job: Job, tasks: Sequence[Task], watcher: Watcher, *, jobs: int | None, cluster: str | None
+) -> None:
+    """Give `watcher` one report for each task."""
+    watcher.planned(len(tasks))
+    clear_partial_files(tasks)
+    recipe, remaining = job.recipe, []
+    for task in tasks:
+        if result := earlier_result(task, recipe):
+            watcher.finished(report_on(task, Status.SKIPPED, result=result))
+        else:
+            remaining.append(task)
+    if not remaining:
+        return
+    if cluster is None:
+        reports = _run_here(job, remaining, watcher, jobs or granted_cpus())
+    else:
+        from bksvd_cli.run.execute.cluster import run_on_cluster
+
+        reports = run_on_cluster(job, remaining, watcher, cluster, jobs or 1)
+    for report in reports:
+        watcher.finished(report)
+    if cluster is not None:
+        clear_partial_files(remaining)  # Those of lost workers.
+
+
+def _run_here(job: Job, tasks: Sequence[Task], watcher: Watcher, jobs: int) -> Iterator[Report]:
+    """The reports, in the order of `tasks`."""
+    cpus = Cpus(jobs, len(tasks))
+
+    def run(task: Task) -> Report:
+        report = attempt(
+            job, task, SharedCpuGrant(cpus), partial(watcher.advanced, task.source.label)
+        )
+        watcher.ended(report.input)
+        return report
+
+    executor = ThreadPoolExecutor(jobs + READ_AHEAD, "bksvd-file")
+    try:
+        with announcing(watcher):
+            yield from executor.map(run, tasks)
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,109 @@
+"""Running a plan on Dask distributed. Only paths and reports travel; the files are shared."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from bksvd_cli import __version__
+from bksvd_cli.errors import FileError, UsageError
+from bksvd_cli.reports import Report, Status, Watcher, no_progress
+from bksvd_cli.run.execute.attempts import attempt, report_on
+from bksvd_cli.run.execute.cpus import Cpus, SharedCpuGrant
+from bksvd_cli.run.tasks import Job, Task
+
+CONNECT_SECONDS = 10  # Long enough for a scheduler that was started on the line before.
+CONNECT_VARIABLE = "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT"  # Dask's own way to change that.
+IDLE_SECONDS = 120  # For a first or a new worker to arrive. Giving up loses nothing finished.
+POLL_SECONDS = 0.2
+SAME_VERSION = f"Install bksvd {__version__} on the scheduler and on every worker"
+
+
+def installed_version() -> str:
+    return __version__
+
+
+def work(version: str, job: Job, threads: int, task: Task) -> Report:
+    """What a worker runs. It checks the version again, since workers may join at any time."""
+    if version != __version__:
+        cause = f"its worker has bksvd {__version__}, but the command has {version}"
+        refusal = FileError(task.source.label, cause, "Install one version everywhere")
+        task = replace(task, refusal=refusal)
+    return attempt(job, task, SharedCpuGrant(Cpus(threads, files=1)), no_progress)
+
+
+def run_on_cluster(
+    job: Job, tasks: Sequence[Task], watcher: Watcher, address: str, threads: int
+) -> Iterator[Report]:
+    """The reports, as the tasks end. Dask gives a lost worker's tasks to the others."""
+    try:
+        import distributed
+    except ImportError:
+        remedy = 'Install it from the source folder with: pip install ".[cluster]"'
+        raise FileError(address, "--cluster needs Dask, which is not installed", remedy) from None
+    logging.disable()  # Dask logs tracebacks of what is reported here in one line.
+    timeout = os.environ.get(CONNECT_VARIABLE, CONNECT_SECONDS)
+    try:
+        client = distributed.Client(address, timeout=timeout, set_as_default=False)
+    except (OSError, ValueError) as error:
+        cause = f"no Dask scheduler can be reached there ({error})"
+        raise FileError(address, cause, "Check the address that `dask scheduler` prints") from None
+    with client:
+        try:
+            _await_workers(client, watcher, address)
+            _check_versions(client, address)
+            run = partial(work, __version__, job, threads)
+            futures = client.map(run, [task.absolute() for task in tasks], pure=False)
+            waiting = dict(zip(futures, tasks, strict=True))
+            ended = distributed.as_completed(futures, loop=client.loop)
+            while waiting:
+                if ended.has_ready():
+                    future = next(ended)
+                    yield _report(future, waiting.pop(future))
+                else:
+                    time.sleep(POLL_SECONDS)
+                    _await_workers(client, watcher, address)
+        except (OSError, CancelledError):
+            remedy = "Start it again and rerun the command, which will skip the finished files"
+            raise FileError(address, "the scheduler was lost", remedy) from None
+
+
+def _await_workers(client: Any, watcher: Watcher, address: str) -> None:
+    if client.status != "running":
+        raise ConnectionError(client.status)
+    if not client.nthreads():
+        watcher.notice(f"Waiting for a worker to join {address}.")
+        try:
+            client.wait_for_workers(1, timeout=IDLE_SECONDS)
+        except TimeoutError:
+            cause = f"no worker has joined in {IDLE_SECONDS} s"
+            raise FileError(address, cause, "Start one with `dask worker`, and rerun") from None
+
+
+def _check_versions(client: Any, address: str) -> None:
+    try:
+        versions = client.run(installed_version, on_error="return")
+        versions["the scheduler"] = client.run_on_scheduler(installed_version)
+    except ImportError:
+        raise FileError(address, "the scheduler has no bksvd", SAME_VERSION) from None
+    for machine, version in versions.items():
+        if version != __version__ and not isinstance(version, OSError):  # Else it is just lost.
+            has = f"bksvd {version}" if isinstance(version, str) else "no bksvd"
+            raise FileError(address, f"{machine} has {has}, not {__version__}", SAME_VERSION)
+
+
+def _report(future: Any, task: Task) -> Report:
+    """The worker's report, with the files named as the user named them."""
+    try:
+        sent = future.result()
+    except (CancelledError, UsageError):
+        raise
+    except Exception as error:  # Such as a file that took down every worker that tried it.
+        cause = f"the cluster gave up on it ({type(error).__name__}: {error})"
+        problem = FileError(task.source.label, cause, "See the workers' logs")
+        return report_on(task, Status.FAILED, error=str(problem))
+    return report_on(task, sent.status, seconds=sent.seconds, result=sent.result, error=sent.error)

@@ -1,0 +1,50 @@
+"""Sharing the CPUs: small images side by side, a large one on all of them."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from bksvd_cli import parallel
+
+LARGE_PIXELS = 1_000_000  # From here on an image's serial steps are too short to idle the threads.
+LARGE_IN_MEMORY = 2  # One is computed while the other is read or written.
+
+
+class Cpus:
+    """`count` CPUs, for `files` jobs in all."""
+
+    def __init__(self, count: int, files: int) -> None:
+        self.count = count
+        self.small_share = max(count // files, 1)
+        self.large_images = threading.Semaphore(LARGE_IN_MEMORY)
+        self._free = threading.Semaphore(count)
+        self._queue = threading.Lock()
+
+    @contextmanager
+    def holding(self, share: int) -> Iterator[None]:
+        with self._queue:  # One job collects at a time, or two could each hold half and wait.
+            for _ in range(share):
+                self._free.acquire()
+        try:
+            yield
+        finally:
+            self._free.release(share)
+
+
+class SharedCpuGrant:
+    """The `CpuGrant` of one job."""
+
+    def __init__(self, cpus: Cpus) -> None:
+        self._cpus, self._share = cpus, cpus.count
+
+    @contextmanager
+    def admitted(self, pixels: int) -> Iterator[None]:
+        large = pixels >= LARGE_PIXELS
+        self._share = self._cpus.count if large else self._cpus.small_share
+        with self._cpus.large_images if large else nullcontext():
+            yield
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        with self._cpus.holding(self._share), parallel.threads(self._share):
+            yield

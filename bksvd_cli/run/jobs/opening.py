@@ -1,0 +1,82 @@
+"""What the jobs share: opening a picture, its mask, its dictionary and its noise model."""
+
+import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import numpy as np
+
+from bksvd_cli.errors import FileError, blaming
+from bksvd_cli.files.reader import ImageFile, open_image, read_stamp
+from bksvd_cli.frames import Flags, Floats
+from bksvd_cli.model.noise.model import NoiseModel
+from bksvd_cli.run.tasks import STANDARD_INPUT, Fill, Role, Source, Task
+
+
+def open_source(source: Source, max_pixels: int) -> AbstractContextManager[ImageFile]:
+    if source.path:
+        return open_image(source.path, name=source.label, max_pixels=max_pixels)
+    with blaming("standard input", "read"), open(STANDARD_INPUT, "rb", closefd=False) as stream:
+        piped = stream.read()
+    if not piped:
+        raise FileError("standard input", "it is empty", "Name an image, or pipe one in")
+    return open_image(piped, name="standard input", max_pixels=max_pixels)
+
+
+def is_stamped(role: Role, path: Path) -> bool:
+    return read_stamp(path) is not None
+
+
+def pixel_count(picture: ImageFile) -> int:
+    return sum(math.prod(plane.layout.shape) for plane in picture.planes)
+
+
+def pooled_sigma(picture: ImageFile, sigmas: Sequence[float]) -> float:
+    """The root mean square over all samples, from one level for each series."""
+    samples = [series.count * math.prod(series.shape) for series in picture.series]
+    shares = (count / sum(samples) for count in samples)
+    return math.hypot(*(s * math.sqrt(share) for s, share in zip(sigmas, shares, strict=True)))
+
+
+def start_dictionary(task: Task) -> Floats | None:
+    if Role.DICTIONARY not in task.reads:
+        return None
+    from bksvd_cli.files.dictionaries import read_dictionary
+
+    return read_dictionary(task.reads[Role.DICTIONARY])
+
+
+def series_masks(task: Task, picture: ImageFile, fill: Fill | None) -> list[list[Flags] | None]:
+    """For each series, a mask for each of its frames; None without --mask.
+
+    The mask has the size of the first page, and marks nothing on a page of another size.
+    """
+    if Role.MASK not in task.reads:
+        return [None] * len(picture.series)
+    from bksvd_cli.files.masks import read_mask
+
+    mask = read_mask(task.reads[Role.MASK], picture, fill=fill)
+    masks: list[list[Flags] | None] = []
+    for series in picture.series:
+        shape = series.box.shape
+        masks.append([mask if shape == mask.shape else np.zeros(shape, np.bool_)] * series.count)
+    return masks
+
+
+def series_models(task: Task, picture: ImageFile) -> Sequence[NoiseModel | None]:
+    """For each series, its stored noise model; None without --noise-model."""
+    path = task.reads.get(Role.NOISE_MODEL)
+    if path is None:
+        return [None] * len(picture.series)
+    from bksvd_cli.files.noise_models import read_noise_models
+
+    stored = read_noise_models(path)
+    if len(stored) == len(picture.series):
+        return stored
+    # Version 1 has a model for each of the four places in a mosaic's cell.
+    if all(series.mosaic for series in picture.series) and len(stored) == 4 * len(picture.series):
+        fours = (stored[first : first + 4] for first in range(0, len(stored), 4))
+        return [NoiseModel(tuple(g for model in four for g in model.groups)) for four in fours]
+    cause = f"it has {len(picture.series)} series of planes, but {path} has {len(stored)}"
+    raise FileError(picture.name, cause, "Estimate the model from a file of the same kind")

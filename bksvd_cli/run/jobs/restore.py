@@ -1,0 +1,179 @@
+"""One file through `denoise` or `inpaint`: read, fit, restore region by region, and write."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from bksvd_cli.errors import FileError, blaming
+from bksvd_cli.files.formats import JPEG
+from bksvd_cli.files.output_spec import OutputSpec, lossless_format, output_spec
+from bksvd_cli.files.reader import ImageFile
+from bksvd_cli.files.writer import ImageWriter
+from bksvd_cli.frames import Box, whole_frames
+from bksvd_cli.reports import Progress, Result, part_of, share_of
+from bksvd_cli.restore.restorer import Restorer
+from bksvd_cli.run.diagnostics.selection import checks_for
+from bksvd_cli.run.diagnostics.steps import Check, Step
+from bksvd_cli.run.jobs.opening import (
+    is_stamped,
+    open_source,
+    pixel_count,
+    pooled_sigma,
+    series_masks,
+    series_models,
+    start_dictionary,
+)
+from bksvd_cli.run.jobs.specs import RestoreSpec
+from bksvd_cli.run.output.delivery import Delivery
+from bksvd_cli.run.output.records import content_digest
+from bksvd_cli.run.tasks import CpuGrant, Role, Task
+from bksvd_cli.settings import InpaintSettings
+
+LEARNING_PIXELS = 150_000  # For the bar: learning takes about as long as restoring so many pixels.
+DIGEST_DIGITS = 12  # Enough to tell apart the dictionaries and noise models that anyone has.
+NO_MASK = "There is no --mask, and no pixel is NaN or marked as no data"
+FEW_COUNTS = "there are only a few counts a pixel, and rounding to integers would undo the work"
+
+
+def restore_file(job: RestoreSpec, task: Task, grant: CpuGrant, progress: Progress) -> Result:
+    with (
+        Delivery(task, job.recipe, is_stamped, overwrite=job.overwrite) as delivery,
+        open_source(task.source, job.max_pixels) as picture,
+        grant.admitted(pixel_count(picture)),
+        ExitStack() as resources,
+    ):
+        progress("Reading", 0)
+        spec = _output_spec(job, task, picture, job.depth)
+        fits = _fits(job, task, picture)
+        checks = checks_for(job.settings, task, spec, delivery, job.max_pixels, resources)
+        stamp = _stamp(job, task)
+        picture.read(0)  # While another file has the CPUs, and before any folder is made.
+        delivery.prepare()
+
+        with grant.computing():
+            learning = LEARNING_PIXELS / (LEARNING_PIXELS + _restored_pixels(spec) / len(fits))
+            restorers = [
+                fit(progress=share_of(part_of(progress, 0, learning), index, len(fits)))
+                for index, fit in enumerate(fits)
+            ]
+            fitted = [restorer.fitted for restorer in restorers]
+            sigma = pooled_sigma(picture, [each.sigma for each in fitted])
+            result = Result(sigma, notes=[f"noise {sigma:.4g}"] if job.denoises else [])
+            # Counts do not survive lossy compression, so there they are a misreading.
+            if not picture.lossy and any(each.few_counts for each in fitted):
+                spec = _keeping_fractions(job, task, spec, result)
+            writer = resources.enter_context(ImageWriter(spec, delivery.folder(Role.OUTPUT)))
+            with blaming(task.writes[Role.OUTPUT].label, "written"):
+                filled = _restore(
+                    task, spec, restorers, writer, checks, part_of(progress, learning, 1)
+                )
+
+        progress("Writing", 1)
+        delivery.write(Role.OUTPUT, partial(writer.write, stamp=stamp))
+        warnings = [text for each in fitted for text in each.warnings]
+        result.warnings.extend(dict.fromkeys([*warnings, *spec.notes]))
+        _report_filling(job, task, spec, filled, result)
+        for check in checks:
+            check.conclude(stamp, result)
+        sides = {role: to.label for role, to in task.writes.items() if role is not Role.OUTPUT}
+        result.figures.update({f"{role}_file": label for role, label in sides.items()})
+        delivery.publish(result)
+    return result
+
+
+def _fits(job: RestoreSpec, task: Task, picture: ImageFile) -> list[Callable[..., Restorer]]:
+    """Read the dictionary, the noise model and the mask. Return the fitting of each series."""
+    fit = partial(Restorer.fit, settings=job.settings, dictionary=start_dictionary(task))
+    models, masks = series_models(task, picture), series_masks(task, picture, job.fill)
+    return [
+        partial(fit, series, masks=its_masks, noise_model=model)
+        for series, its_masks, model in zip(picture.series, masks, models, strict=True)
+    ]
+
+
+def _restore(
+    task: Task,
+    spec: OutputSpec,
+    restorers: Sequence[Restorer],
+    writer: ImageWriter,
+    checks: Sequence[Check],
+    progress: Progress,
+) -> int:
+    """Pass each region to the writer and the checks. Return how many pixels were filled."""
+    filled, with_std = 0, Role.UNCERTAINTY in task.writes
+    for series, restorer in enumerate(restorers):
+        box, its_progress = spec.region(series), share_of(progress, series, len(restorers))
+        regions = restorer.regions(box, with_std=with_std, progress=its_progress)
+        for frame, place, restored in whole_frames(regions, box) if checks else regions:
+            writer.put(series, frame, place, restored.pixels)
+            filled += restored.filled
+            for check in checks:
+                before = restorer.series.read(frame, place)
+                check.add(Step(spec, series, frame, before, restored, restorer))
+    return filled
+
+
+def _output_spec(job: RestoreSpec, task: Task, picture: ImageFile, depth: str | None) -> OutputSpec:
+    format = task.writes[Role.OUTPUT].format
+    if format is None and isinstance(job.settings, InpaintSettings):
+        format = lossless_format(picture)
+    box = None
+    if crop := job.crop:
+        box = picture.stored_box(Box(crop.y, crop.x, crop.y + crop.height, crop.x + crop.width))
+    return output_spec(picture, format, depth=depth, crop=box)
+
+
+def _restored_pixels(spec: OutputSpec) -> int:
+    return sum(math.prod(conversion.target.shape) for conversion in spec.conversions)
+
+
+def _stamp(job: RestoreSpec, task: Task) -> str:
+    """A dictionary or a noise model is named by its content, since a stamp holds no path."""
+    digests = {}
+    for role in (Role.DICTIONARY, Role.NOISE_MODEL):
+        if path := task.reads.get(role):
+            with blaming(path, "read"):
+                digests[role.value] = content_digest(path)[:DIGEST_DIGITS]
+    return job.stamp(**digests)
+
+
+def _keeping_fractions(
+    job: RestoreSpec, task: Task, spec: OutputSpec, result: Result
+) -> OutputSpec:
+    """The output for a picture with few counts: float, unless the user chose a depth."""
+    if all(conversion.target.limits is None for conversion in spec.conversions):
+        return spec
+    if job.depth:
+        if any(conversion.gain <= 1 for conversion in spec.conversions):
+            result.warnings.append(f"Use --depth float: {FEW_COUNTS}.")
+        return spec
+    try:
+        as_floats = _output_spec(job, task, spec.picture, "float")
+    except FileError:
+        cause = f"{FEW_COUNTS}, but {spec.format.name} cannot hold floats"
+        remedy = "Write a TIFF, with -o NAME.tif or --format tif"
+        raise FileError(spec.picture.name, cause, remedy) from None
+    result.warnings.append(f"Written as float: {FEW_COUNTS}.")
+    return as_floats
+
+
+def _report_filling(
+    job: RestoreSpec, task: Task, spec: OutputSpec, filled: int, result: Result
+) -> None:
+    if isinstance(job.settings, InpaintSettings):
+        share = filled / _restored_pixels(spec)
+        result.figures.update(filled_pixels=filled, filled_share=share)
+        result.notes.append(f"filled {100 * share:.3g}% ({filled:,} pixels)")
+        if not filled:
+            lack = "The mask is empty" if Role.MASK in task.reads else NO_MASK
+            where = " inside --crop" if job.crop else ""
+            result.warnings.append(f"{lack}{where}, so nothing was filled.")
+        others = sum(plane.layout.shape != spec.picture.shape for plane in spec.picture.planes)
+        if others and Role.MASK in task.reads:
+            result.warnings.append(f"Not filled: {others} page(s) of another size than the mask.")
+        if spec.format is JPEG or (spec.picture.lossy and spec.keeps_format):
+            result.warnings.append("The format is lossy, so pixels outside the mask change too.")
+    elif job.settings.hot_pixels:
+        result.figures.update(hot_pixels=filled)
+        result.notes.append(f"{filled:,} hot pixels")

@@ -1,0 +1,1 @@
+"""Outputs that appear whole, replace nothing precious, and let a run resume."""

@@ -1,0 +1,1 @@
+"""Which file becomes which, from names alone."""

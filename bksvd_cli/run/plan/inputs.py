@@ -1,0 +1,126 @@
+"""Finding the inputs, and the mask or reference that goes with each."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from bksvd_cli.errors import FileError, UsageError, blaming
+from bksvd_cli.files.formats import looks_like_image, split_name
+from bksvd_cli.run.tasks import STANDARD_INPUT, STREAM, Source
+
+Identity = tuple[int, int]
+
+
+def identity(path: Path | None) -> Identity | None:
+    """The same for every name of one file; None if there is none. No path is standard input."""
+    try:
+        status = os.fstat(STANDARD_INPUT) if path is None else path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def is_folder(path: Path) -> bool:
+    """Like `Path.is_dir`, which raises for a name that is too long or a parent that is closed."""
+    return os.path.isdir(path)  # noqa: PTH112
+
+
+def is_batch(names: Sequence[str]) -> bool:
+    """Whether the inputs are several, or a folder."""
+    return len(names) > 1 or any(name != STREAM and is_folder(Path(name)) for name in names)
+
+
+def find_sources(
+    names: Sequence[str], *, recursive: bool, passing_over: Iterable[Path] = ()
+) -> list[Source]:
+    """The named files and the images in the named folders, each once.
+
+    A search of a folder leaves out hidden entries and the files and folders of `passing_over`.
+    """
+    if not names and os.isatty(STANDARD_INPUT):
+        raise UsageError("No input. Name an image or a folder, or pipe an image in.")
+    if "" in names:
+        raise UsageError("An input has an empty name. Is a shell variable unset?")
+    left_out = set(map(identity, passing_over)) - {None}
+    sources: dict[Path | None, Source] = {}
+    for name in names or [STREAM]:
+        path = None if name == STREAM else Path(name)
+        if path and is_folder(path):
+            for source in _search(path, Path(), recursive, left_out):
+                sources.setdefault(source.path, source)
+        else:
+            sources[path] = Source(path, Path(Path(name).name))
+    if not sources:
+        remedy = "Check the name" + ("" if recursive else ", or add --recursive for its subfolders")
+        raise FileError(", ".join(names), "no images were found in the folder", remedy)
+    return list(sources.values())
+
+
+def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    with blaming(folder, "read"), os.scandir(folder) as entries:
+        visible = [entry for entry in entries if not entry.name.startswith(".")]
+    return sorted(visible, key=lambda entry: entry.name)
+
+
+def _search(
+    folder: Path, place: Path, recursive: bool, left_out: set[Identity | None]
+) -> Iterator[Source]:
+    try:
+        entries = _visible_entries(folder)
+    except FileError:
+        yield Source(folder, place / ".unreadable", found=True)  # It fails alone when it is read.
+        return
+    for entry in entries:
+        path = folder / entry.name
+        if left_out and identity(path) in left_out:
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            if recursive:
+                yield from _search(path, place / entry.name, recursive, left_out)
+        elif _may_be_file(entry) and looks_like_image(path):
+            yield Source(path, place / entry.name, found=True)
+
+
+def _may_be_file(entry: os.DirEntry[str]) -> bool:
+    """A broken link counts, so that it is reported. Pipes and links to folders do not."""
+    if entry.is_symlink() and identity(Path(entry)) is None:
+        return True
+    return entry.is_file()
+
+
+class Companions:
+    """The value of an option such as --mask: one file for all inputs, or a folder of them."""
+
+    def __init__(self, option: str, path: Path) -> None:
+        self._option, self._path, self._is_folder = option, path, is_folder(path)
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+
+    def file_for(self, source: Source) -> Path:
+        """In a folder, the file in the same place with the same name, whatever its extension."""
+        if not self._is_folder:
+            return self._path
+        if source.path is None:
+            raise UsageError(f"Standard input has no name to match. Give --{self._option} a file.")
+        folder, name = self._path / source.name.parent, source.name.name
+        stem = split_name(name)[0]
+        matches = self._listing(folder).get(stem, [])
+        if name in matches:
+            return folder / name
+        if len(matches) > 1:  # Leave out sidecars, such as a.xcf beside a.png.
+            matches = [match for match in matches if looks_like_image(folder / match)] or matches
+        if len(matches) == 1:
+            return folder / matches[0]
+        if matches:
+            cause = f"{' and '.join(matches)} in {folder} could each be its {self._option}"
+            raise FileError(source.label, cause, "Keep only one of them there")
+        cause = f"{folder} has no {self._option} named {stem}"
+        raise FileError(source.label, cause, "Add one, with any extension")
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            names = defaultdict(list)
+            for entry in _visible_entries(folder) if is_folder(folder) else []:
+                names[split_name(entry.name)[0]].append(entry.name)
+            self._listings[folder] = names
+        return self._listings[folder]

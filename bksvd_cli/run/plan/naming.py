@@ -1,0 +1,112 @@
+"""How each command names its outputs, and which format each gets."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from bksvd_cli.errors import UsageError
+from bksvd_cli.files.formats import FITS, PNG, TIFF, Format, format_named, format_of, split_name
+from bksvd_cli.files.lossy import lossless_format_of
+from bksvd_cli.run.plan.inputs import is_folder
+from bksvd_cli.run.plan.planner import Destination, is_standard_output
+from bksvd_cli.run.tasks import Role, Source, Target
+
+NOISE_MODEL_SUFFIX = ".json"
+
+
+def of_restoring(
+    output: str | None,
+    format: str | None,
+    *,
+    inpainting: bool,
+    uncertainty: str | None,
+    residual: str | None,
+    compare: str | None,
+) -> dict[Role, Destination]:
+    asked = None if format is None else "." + format.lower().removeprefix(".")
+    chosen = None if asked is None else format_named(asked)
+
+    def naming(source: Source) -> tuple[str, Format | None]:
+        if asked:
+            return asked, chosen
+        if inpainting and source.path and (lossless := lossless_format_of(source.path)):
+            return lossless.suffixes[0], lossless
+        return split_name(source.name.name)[1], None
+
+    def format_for(name: str, source: Source) -> Format | None:
+        named, suffix = format_of(Path(name).name), Path(name).suffix
+        if named and chosen and named is not chosen:
+            raise UsageError(f"--format {format} contradicts the extension of {name}.")
+        if not (named or chosen) and suffix not in ("", source.name.suffix):
+            raise UsageError(
+                f"The extension of {name} names no format that bksvd writes. "
+                "Use one such as .png, .tif or .jpg, or add --format."
+            )
+        return named or chosen
+
+    tag = "inpainted" if inpainting else "denoised"
+    return {
+        Role.OUTPUT: Destination(output, naming, format_for, tag),
+        **_optional(Role.UNCERTAINTY, uncertainty, _as_floats),
+        **_optional(Role.RESIDUAL, residual, _as_floats),
+        **_optional(Role.COMPARE, compare, _as_figure),
+    }
+
+
+def of_measuring(output: str | None, plot: str | None) -> dict[Role, Destination]:
+    destinations = _optional(Role.PLOT, plot, _as_figure)
+    if output is None:
+        return destinations
+    model = Destination(
+        output,
+        lambda _: (NOISE_MODEL_SUFFIX, None),
+        lambda name, _: _refuse_picture(name, "a noise model, such as camera.json", "--plot"),
+        "noise",
+    )
+    return {Role.OUTPUT: model, **destinations}
+
+
+def of_training(output: str, atlas: str | None) -> dict[Role, Target]:
+    targets = {Role.OUTPUT: Target(_one_file("-o", output))}
+    _refuse_picture(output, "a dictionary, such as atoms.npz", "--atlas")
+    if atlas is not None:
+        targets[Role.ATLAS] = Target.of(
+            _one_file("--atlas", atlas), _format_by_extension(atlas, PNG)
+        )
+    return targets
+
+
+def _refuse_picture(name: str, content: str, drawing_option: str) -> None:
+    if format_of(Path(name).name):
+        raise UsageError(f"-o names {content}. To draw {name}, use {drawing_option}.")
+
+
+def _one_file(option: str, value: str) -> Path | None:
+    if is_standard_output(value):
+        return None
+    if value.endswith("/") or is_folder(Path(value)):
+        raise UsageError(f"{option} needs the name of a file, but '{value}' is a folder.")
+    return Path(value)
+
+
+def _optional(
+    role: Role, value: str | None, naming: Callable[[Source], tuple[str, Format]]
+) -> dict[Role, Destination]:
+    def format_for(name: str, source: Source) -> Format:
+        return _format_by_extension(name, naming(source)[1])
+
+    return {} if value is None else {role: Destination(value, naming, format_for, role)}
+
+
+def _format_by_extension(name: str, default: Format) -> Format:
+    suffix = split_name(Path(name).name)[1]
+    return format_named(suffix) if suffix else default
+
+
+def _as_floats(source: Source) -> tuple[str, Format]:
+    own = format_of(source.name.name)
+    format = FITS if own and own.module == FITS.module else TIFF
+    return format.suffixes[0], format
+
+
+def _as_figure(source: Source) -> tuple[str, Format]:
+    return PNG.suffixes[0], PNG

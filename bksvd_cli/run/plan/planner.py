@@ -1,0 +1,245 @@
+"""Which file becomes which. Everything that can be refused from names alone is refused here."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from bksvd_cli.errors import FileError, UsageError
+from bksvd_cli.files.formats import Format, split_name
+from bksvd_cli.run.output import records
+from bksvd_cli.run.output.delivery import FORCE, is_device
+from bksvd_cli.run.plan.inputs import Companions, find_sources, identity, is_batch, is_folder
+from bksvd_cli.run.tasks import STREAM, Role, Source, Target, Task
+
+CASE_BLIND = sys.platform in ("darwin", "win32")  # By default, a.PNG is a.png there.
+
+
+class Shard(NamedTuple):
+    """Part `number` of `total`, counted from 0."""
+
+    number: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The value of an option such as -o, and how its files are named.
+
+    Attributes:
+        value: a file, a folder or "-"; None puts each output beside its input.
+        naming: the extension and the format of an input's output, where its name is derived.
+        format_for: the format of an output that the user named, from its name and its input.
+        tag: goes before the extension where the plain name would be taken.
+    """
+
+    value: str | None
+    naming: Callable[[Source], tuple[str, Format | None]]
+    format_for: Callable[[str, Source], Format | None]
+    tag: str
+
+    def folder(self, *, batch: bool) -> Path | None:
+        """The folder that `value` names, if it names one."""
+        if self.value is None or is_standard_output(self.value):
+            return None
+        path = Path(self.value)
+        if batch or is_folder(path) or self.value.endswith(("/", os.sep)):
+            return path
+        return None if path.suffix or is_device(path) else path
+
+
+def is_standard_output(value: str | None) -> bool:
+    return value in (STREAM, "/dev/stdout")
+
+
+def plan(
+    names: Sequence[str],
+    reads: Mapping[Role, Path | None],
+    writes: Mapping[Role, Destination],
+    *,
+    recursive: bool,
+    overwrite: bool,
+    shard: Shard | None = None,
+) -> list[Task]:
+    """One task for each input of this shard. `reads` and `writes` hold the options' values."""
+    batch = is_batch(names)
+    if batch and Role.OUTPUT in writes and writes[Role.OUTPUT].value is None:
+        _refuse_forgotten_option(names, reads)
+    folders = {role: _checked_folder(role, to, batch=batch) for role, to in writes.items()}
+    given = {role: path for role, path in reads.items() if path}
+    aside = [*given.values(), *filter(None, folders.values())]
+    sources = find_sources(names, recursive=recursive, passing_over=aside)
+    companions = {role: Companions(role, path) for role, path in given.items()}
+    tagged = _roles_sharing_a_folder(folders)
+    root = folders.get(Role.OUTPUT)
+    stems = Counter(map(_stem, sources))
+    tasks = []
+    for source in sources:
+        # Beside a.jpg and a.png, which keep their names, the maps are a.jpg.tif and a.png.tif.
+        stem = _stem(source)
+        side = stem if stems[stem] == 1 else source.name
+        targets = {}
+        for role, to in writes.items():
+            place = stem if role is Role.OUTPUT else side
+            targets[role] = _target(role, to, folders[role], source, place, tagged=role in tagged)
+        kept = root / records.FOLDER if root else _records_beside(targets.get(Role.OUTPUT))
+        tasks.append(_with_reads(Task(source, writes=targets, records=kept), companions))
+    tasks = _without_own_outputs(tasks)
+    _refuse_collisions(tasks)
+    if not overwrite:
+        tasks = _protecting_inputs(tasks, tasks)
+    if shard:  # Sorted, since the order of a shell's wildcards depends on the machine's locale.
+        tasks = sorted(tasks, key=lambda task: task.source.label)[shard.number :: shard.total]
+    return tasks
+
+
+def plan_training(
+    names: Sequence[str],
+    writes: dict[Role, Target],
+    *,
+    mask: Path | None,
+    dictionary: Path | None,
+    recursive: bool,
+    overwrite: bool,
+) -> tuple[list[Task], Task]:
+    """A task for each image to learn from, and the one that writes the dictionary."""
+    aside = filter(None, [mask, *(target.path for target in writes.values())])
+    sources = find_sources(names, recursive=recursive, passing_over=aside)
+    companions = {Role.MASK: Companions(Role.MASK, mask)} if mask else {}
+    inputs = [_with_reads(Task(source), companions) for source in sources]
+    others = f" and {len(names) - 1} more" if len(names) > 1 else ""
+    whole = Source(Path(names[0] + others), Path()) if is_batch(names) else sources[0]
+    outcome = Task(whole, {Role.DICTIONARY: dictionary} if dictionary else {}, writes)
+    _refuse_collisions([outcome])
+    if not overwrite:
+        [outcome] = _protecting_inputs([outcome], [outcome, *inputs])
+    return inputs, outcome
+
+
+def _refuse_forgotten_option(names: Sequence[str], reads: Mapping[Role, Path | None]) -> None:
+    """Many tools take their output or their mask as a second name. Here that is a second input."""
+    if len(names) != 2 or STREAM in names:
+        return
+    second = names[1]
+    if not identity(Path(second)):
+        raise UsageError(f"There is no input {second}. If it is the output, put -o before it.")
+    if Role.MASK in reads and reads[Role.MASK] is None:
+        raise UsageError(
+            f"If {second} is the mask, put --mask before it. Several inputs need -o with a folder."
+        )
+
+
+def _checked_folder(role: Role, destination: Destination, *, batch: bool) -> Path | None:
+    option = "-o" if role is Role.OUTPUT else f"--{role}"
+    if destination.value == "":
+        raise UsageError(f"{option} has an empty name. Is a shell variable unset?")
+    folder = destination.folder(batch=batch)
+    if batch and folder is None:
+        raise UsageError(f"A folder or several inputs need {option} with a folder.")
+    if folder and identity(folder) and not is_folder(folder):
+        reason = "there are several inputs" if batch else "of how it is written"
+        raise UsageError(f"{option} must be a folder because {reason}, but {folder} is a file.")
+    return folder
+
+
+def _roles_sharing_a_folder(folders: Mapping[Role, Path | None]) -> set[Role]:
+    places = {role: folder.resolve() for role, folder in folders.items() if folder}
+    shared = {role for role, place in places.items() if list(places.values()).count(place) > 1}
+    return shared - {Role.OUTPUT}
+
+
+def _stem(source: Source) -> Path:
+    return source.name.parent / split_name(source.name.name)[0]
+
+
+def _target(
+    role: Role, to: Destination, folder: Path | None, source: Source, stem: Path, *, tagged: bool
+) -> Target:
+    value = to.value
+    if is_standard_output(value) or (value is None and (not source.path or is_device(source.path))):
+        return Target.of(None, to.naming(source)[1])
+    if value is not None and folder is None:
+        return Target.of(Path(value), to.format_for(value, source))
+    if source.path is None:
+        raise UsageError(
+            f"Standard input has no name for the folder {folder}. "
+            f"Give --{role} a file name with an extension."
+        )
+    suffix, format = to.naming(source)
+    tag = f".{to.tag}" if tagged or folder is None else ""
+    name = stem.name + tag + suffix
+    if folder is None:
+        return Target.of(source.path.with_name(name), format)
+    return Target.of(folder / source.name.with_name(name), format, mirrored=True)
+
+
+def _records_beside(output: Target | None) -> Path | None:
+    """Writing one file into the output folder of an earlier run must keep its records true."""
+    if output is None or output.path is None:
+        return None
+    folder = output.path.parent / records.FOLDER
+    return folder if is_folder(folder) else None
+
+
+def _with_reads(task: Task, companions: Mapping[Role, Companions]) -> Task:
+    """`task` with its input and that input's companions, or refused for the lack of one."""
+    reads = {Role.INPUT: task.source.path} if task.source.path else {}
+    try:
+        reads |= {role: option.file_for(task.source) for role, option in companions.items()}
+    except FileError as refusal:
+        return replace(task, reads=reads, refusal=refusal)
+    return replace(task, reads=reads)
+
+
+def _without_own_outputs(tasks: list[Task]) -> list[Task]:
+    """Where outputs lie among the inputs, leave out those that an earlier run wrote."""
+    outputs = {
+        identity(target.path)
+        for task in tasks
+        for target in task.writes.values()
+        if target.path and identity(target.path) != identity(task.source.path)
+    } - {None}
+
+    def is_own(task: Task) -> bool:
+        path = task.source.path
+        if not (task.source.found and path and task.records and identity(path) in outputs):
+            return False
+        return records.record_path(task.records, path).exists()
+
+    return [task for task in tasks if not is_own(task)]
+
+
+def _refuse_collisions(tasks: Sequence[Task]) -> None:
+    """Raise UsageError if two outputs would get one name, or an image would go to a terminal."""
+    taken: dict[str, tuple[Task, Role]] = {}
+    for task in tasks:
+        for role, target in task.writes.items():
+            if target.path is None and sys.stdout.isatty():
+                raise UsageError("Standard output is a terminal. Redirect it, or name a file.")
+            key = os.path.abspath(target.path) if target.path else STREAM  # noqa: PTH100
+            other, its_role = taken.setdefault(key.casefold() if CASE_BLIND else key, (task, role))
+            if other is not task:
+                raise UsageError(
+                    f"{other.source.label} and {task.source.label} would both be written to "
+                    f"{target.label}. Rename one, or give them separate output folders."
+                )
+            if its_role is not role:
+                raise UsageError(f"--{its_role} and --{role} both name {target.label}.")
+
+
+def _protecting_inputs(tasks: Sequence[Task], readers: Sequence[Task]) -> list[Task]:
+    """`tasks`, each refused if it would replace a file that one of `readers` needs."""
+    paths = {path for task in readers for path in (task.source.path, *task.reads.values())}
+    needed = set(map(identity, paths)) - {None}
+
+    def checked(task: Task) -> Task:
+        for target in task.writes.values():
+            if target.path and identity(target.path) in needed and not is_device(target.path):
+                cause = "is an input of this run"
+                return replace(task, refusal=FileError(target.path, cause, FORCE))
+        return task
+
+    return list(map(checked, tasks))

@@ -1,0 +1,69 @@
+"""The changes of scale, against the distributions that they are meant for."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from bksvd_cli import estimate_noise
+from bksvd_cli.model.noise.clipping import unclip, variance_left
+from bksvd_cli.model.noise.curve import Curve
+from bksvd_cli.model.noise.transform import NoiseTransform
+from bksvd_cli.model.noise.whitening import filtered
+from tests.scenes.noisy import COLOUR, RAMP, grainy, random, white
+
+CURVES = [
+    Curve.even(9, 100),
+    Curve((32768.0,), (4.0,), 2.5),
+    Curve((10.0, 50.0, 200.0), (4.0, 100.0, 9.0)),
+]
+
+
+@pytest.mark.parametrize("curve", CURVES)
+def test_stabilising_is_invertible_and_has_the_slope_of_the_noise(curve):
+    values = curve.levels[0] + np.linspace(-100, 400, 5001)
+    stable = curve.stabilise(values)
+    assert_allclose(curve.unstabilise(stable), values, atol=1e-8)
+    assert_allclose(np.gradient(stable, values) * curve.deviation(values), 1, atol=0.02)
+
+
+@pytest.mark.parametrize("photons", [0.05, 0.3, 1, 4, 30])
+def test_the_inverse_is_unbiased_for_counts(photons):
+    curve, counts = Curve((100.0,), (0.0,), 2.0), np.arange(200)
+    mean = stats.poisson.pmf(counts, photons) @ curve.stabilise(100 + 2.0 * counts)
+    assert (curve.expected(np.array(mean)) - 100) / 2 == pytest.approx(photons, rel=0.01, abs=0.005)
+
+
+@pytest.mark.parametrize("value", [2.0, 10.0, 30.0])
+def test_clipping_against_a_simulation(value):
+    clipped = np.maximum(random().normal(value, 10, 1_000_000), 0)
+    assert unclip(np.array([clipped.mean()]), 0, 10) == pytest.approx(value, abs=0.05)
+    assert unclip(np.array([255 - clipped.mean()]), 255, -10) == pytest.approx(
+        255 - value, abs=0.05
+    )
+    assert variance_left(np.mean(clipped == 0)) == pytest.approx(clipped.var() / 100, abs=0.01)
+
+
+def test_a_filter_scales_each_cosine_by_its_gain():
+    gains, rows, columns = random().uniform(0.5, 2, (4, 4)), np.arange(32), np.arange(48)
+    wave = np.outer(np.cos((rows + 0.5) * np.pi / 4), np.cos((columns + 0.5) * np.pi * 3 / 4))
+    assert_allclose(filtered(wave.astype(np.float32), gains), gains[1, 3] * wave, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "noisy", [white(RAMP, 7), random().poisson(RAMP) * 3.0, grainy(RAMP, 10, 0.6)]
+)
+def test_observed_noise_has_variance_one_in_every_tone(noisy):
+    (plane,) = NoiseTransform(noisy[None], estimate_noise(noisy).groups[0]).planes
+    noise = plane - plane.mean(axis=0)
+    assert [part.std() for part in np.split(noise, 4, axis=1)] == pytest.approx([1] * 4, rel=0.12)
+    assert abs(np.mean(noise[1:] * noise[:-1])) < 0.15
+
+
+def test_removing_nothing_gives_the_values_back():
+    noisy = COLOUR + grainy(np.zeros_like(COLOUR), 1) * (3 + COLOUR.mean(2, keepdims=True) / 20)
+    (group,) = estimate_noise(noisy).groups
+    values = np.moveaxis(noisy, -1, 0)
+    observation = NoiseTransform(values, group)
+    assert not any(grain.tone.is_even for grain in group.grains)
+    assert_allclose(observation.values_of(observation.planes), values, atol=1e-6)
