@@ -15,6 +15,7 @@ Flags = NDArray[np.bool_]
 Samples = NDArray[Any]  # In the file's own type and units.
 
 COLOUR_CHANNELS = 3
+COLOUR_NAMES = {3: ("red", "green", "blue"), 4: ("cyan", "magenta", "yellow", "black")}
 
 
 def result_type(samples: Samples) -> type[np.floating]:
@@ -44,6 +45,10 @@ class Frame:
             marks.append(~np.isfinite(self.pixels))
         marks = [np.broadcast_to(mark, self.pixels.shape) for mark in marks if mark.any()]
         return np.logical_or.reduce(marks) if marks else None
+
+    def without(self, lost: Flags) -> "Frame":
+        """With more samples marked as having no data."""
+        return replace(self, nodata=lost if self.nodata is None else self.nodata | lost)
 
     def crop(self, box: "Box") -> "Frame":
         """A view of one region."""
@@ -114,6 +119,7 @@ class Series:
             time, Z for depth, and other letters as tifffile has them. Empty if they are not known.
         mosaic: the colours of the 2x2 filter that it lies behind, in reading order, as "RGGB".
         names: what the file calls its channels, if anything.
+        cells: the channels are the four places in a mosaic's cell, and are restored together.
     """
 
     reader: Callable[[int, Box], Frame]
@@ -124,6 +130,7 @@ class Series:
     axes: tuple[tuple[str, int], ...] = ()
     mosaic: str | None = None
     names: tuple[str, ...] = ()
+    cells: bool = False
 
     @classmethod
     def of(cls, frames: Sequence[Frame], **kind: Any) -> "Series":
@@ -140,8 +147,15 @@ class Series:
     def spans(self) -> list[slice]:
         """The channels that are restored together: the colours, and every other one alone."""
         count = self.shape[2]
-        together = min(COLOUR_CHANNELS, count) if self.colour else 1
+        together = min(COLOUR_CHANNELS, count) if self.colour else count if self.cells else 1
         return [slice(*span) for span in pairwise([0, *range(together, count + 1)])]
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        """The file's own, or those of the colours; none if it does not name them all."""
+        if len(self.names) == self.shape[2]:
+            return self.names
+        return COLOUR_NAMES.get(self.shape[2], ()) if self.colour else ()
 
     def read(self, index: int, box: Box | None = None) -> Frame:
         return self.reader(index, box or self.box)
@@ -162,6 +176,23 @@ class Estimate(NamedTuple):
     variance: Floats | None = None
 
 
+class Tally(NamedTuple):
+    """Sums over the samples that were denoised, in the input's units.
+
+    Attributes:
+        removed, noise: the energy of what was taken out, and of the noise that the model has there.
+        unseen: pixels, not samples, that have no value and were passed over.
+    """
+
+    samples: int = 0
+    removed: float = 0.0
+    noise: float = 0.0
+    unseen: int = 0
+
+    def plus(self, other: "Tally") -> "Tally":
+        return Tally(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))  # type: ignore[arg-type]
+
+
 @dataclass(frozen=True)
 class Restored:
     """Restored pixels, as floats in the input's units, neither rounded nor clipped.
@@ -174,6 +205,7 @@ class Restored:
     pixels: Samples
     std: Floats | None = None
     filled: int = 0
+    tally: Tally = Tally()  # noqa: RUF009  It is immutable.
 
 
 class Region(NamedTuple):
@@ -200,7 +232,9 @@ def whole_frames(regions: Iterable[Region], box: Box) -> Iterator[Region]:
         whole.pixels[place] = part.pixels
         if whole.std is not None:
             whole.std[place] = part.std
-        whole = replace(whole, filled=whole.filled + part.filled)
+        whole = replace(
+            whole, filled=whole.filled + part.filled, tally=whole.tally.plus(part.tally)
+        )
         if missing > region.box.area:
             begun[region.frame] = whole, missing - region.box.area
         else:

@@ -7,20 +7,25 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from bksvd_cli.errors import FileError
+from bksvd_cli.model.noise.bands import WIDTHS, levels_of
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.model import Channel, ChannelGroup, NoiseModel, NoiseSpectrum
 
 FORMAT = "bksvd noise model"
-VERSION = 1
+VERSION = 2
 MOST_BYTES = 16 << 20  # A model takes under 30 kB for three channels.
+LARGEST = 1e72  # Of any number, and of a variance's inverse: their roots must fit float32.
+WIDEST_RATIO = 1e6  # A spectrum is a factor near 1.
 REMAKE = "Make one with bksvd estimate-noise -o"
 
 
 def write_noise_models(stream: BinaryIO, models: Sequence[NoiseModel]) -> None:
     """Each model is preceded by its findings, which are there to be read and are not read back."""
     series = [
-        {"found": model.summary(), "bundles": list(map(_stored_group, model.groups))}
+        {"found": model.summary(), "groups": list(map(_stored_group, model.groups))}
         for model in models
     ]
     record = {"format": FORMAT, "version": VERSION, "series": series}
@@ -45,8 +50,8 @@ def _stored_group(group: ChannelGroup) -> dict[str, Any]:
         }
         for channel in group.channels
     ]
-    grains = [{"spectrum": g.spectrum, "tone": _stored_curve(g.tone)} for g in group.grains]
-    return {"channels": channels, "grains": grains}
+    spectra = [{"levels": each.levels, "tone": _stored_curve(each.tone)} for each in group.spectra]
+    return {"channels": channels, "spectra": spectra, "uneven": group.uneven}
 
 
 def is_noise_model(path: Path) -> bool:
@@ -65,8 +70,12 @@ def read_noise_models(path: Path) -> list[NoiseModel]:
         cause = f"this noise model has version {version}, and this bksvd reads up to {VERSION}"
         raise FileError(path, cause, "Upgrade bksvd, or estimate the model again")
     try:
-        _require(version == VERSION, "it has no valid version")
-        models = [NoiseModel(tuple(map(_group, series["bundles"]))) for series in record["series"]]
+        _require(version in (1, VERSION), "it has no valid version")
+        stored = [
+            map(_migrated, series["bundles"]) if version == 1 else series["groups"]
+            for series in record["series"]
+        ]
+        models = [NoiseModel(tuple(map(_group, groups))) for groups in stored]
         _require(bool(models) and all(model.groups for model in models), "it has no channels")
     except KeyError as error:
         raise FileError(path, f"the noise model is damaged: {error} is missing", REMAKE) from None
@@ -98,6 +107,7 @@ def _require(holds: bool, cause: str) -> None:
 
 def _number(value: Any) -> float:
     _require(type(value) in (int, float) and math.isfinite(value), f"{value!r:.20} is not a number")
+    _require(abs(value) <= LARGEST, f"{value:.3g} is beyond any image's range")
     return float(value)
 
 
@@ -107,7 +117,7 @@ def _curve(fields: dict[str, Any], *, may_vanish: bool) -> Curve:
     _require(len(levels) == len(variances) > 0, "a curve needs one variance for each level")
     _require(all(low < high for low, high in pairwise(levels)), "a curve's levels must rise")
     _require(min(gain, *variances) >= 0, "a variance or gain is negative")
-    _require(may_vanish or gain > 0 or min(variances) > 0, "a variance is 0")
+    _require(may_vanish or max(gain**2, min(variances)) * LARGEST > 1, "a variance is 0")
     return Curve(levels, variances, gain)
 
 
@@ -119,17 +129,34 @@ def _channel(fields: dict[str, Any]) -> Channel:
     return Channel(curve, black=black, white=white, **numbers)
 
 
-def _grain(fields: dict[str, Any]) -> NoiseSpectrum:
-    spectrum = tuple(tuple(map(_number, row)) for row in fields["spectrum"])
-    square = bool(spectrum) and all(len(row) == len(spectrum) for row in spectrum)
-    _require(square and min(map(min, spectrum)) > 0, "a spectrum must be square and above 0")
-    return NoiseSpectrum(spectrum, _curve(fields["tone"], may_vanish=False))
+def _spectrum(fields: dict[str, Any]) -> NoiseSpectrum:
+    levels, tone = tuple(map(_number, fields["levels"])), _curve(fields["tone"], may_vanish=False)
+    _require(len(levels) == len(WIDTHS), f"a spectrum needs {len(WIDTHS)} levels")
+    factors = [*(levels if any(levels) else ()), *tone.variances]
+    _require(
+        all(1 / WIDEST_RATIO < x < WIDEST_RATIO for x in factors), "a spectrum is out of range"
+    )
+    return NoiseSpectrum(levels, tone)
 
 
 def _group(fields: dict[str, Any]) -> ChannelGroup:
-    channels, grains = (
+    channels, spectra = (
         tuple(map(_channel, fields["channels"])),
-        tuple(map(_grain, fields["grains"])),
+        tuple(map(_spectrum, fields["spectra"])),
     )
-    _require(len(channels) == len(grains) > 0, "each channel needs one grain")
-    return ChannelGroup(channels, grains)
+    _require(len(channels) == len(spectra) > 0, "each channel needs one spectrum")
+    _require(isinstance(fields["uneven"], bool), "'uneven' must be true or false")
+    group = ChannelGroup(channels, spectra, fields["uneven"])
+    _require(all(each.variance for each in spectra[: group.noisy_planes]), "a spectrum is 0")
+    return group
+
+
+def _migrated(bundle: dict[str, Any]) -> dict[str, Any]:
+    """A group of version 1, whose spectra are square tables over the frequencies of a DCT."""
+    spectra = []
+    for grain in bundle["grains"]:
+        table = [list(map(_number, row)) for row in grain["spectrum"]]
+        square = bool(table) and all(len(row) == len(table) for row in table)
+        _require(square and min(map(min, table)) > 0, "a spectrum must be square and above 0")
+        spectra.append({"levels": levels_of(np.array(table)), "tone": grain["tone"]})
+    return {"channels": bundle["channels"], "spectra": spectra, "uneven": False}

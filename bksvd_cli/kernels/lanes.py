@@ -35,17 +35,25 @@ def padded(count: int, multiple: int = LANES) -> int:
     return -(-count // multiple) * multiple
 
 
-def aligned_zeros(*shape: int) -> Floats:
-    """Zeros that start on a cache line, with room to run one vector past the end."""
+def aligned_empty(*shape: int, spare: int = 0) -> Floats:
+    """Floats that start on a cache line, with zeros behind them for vectors that run past."""
     size = math.prod(shape)
-    buffer = np.zeros(size + 2 * LANES, np.float32)
+    buffer = np.empty(size + spare + 5 * LANES, np.float32)
     start = -buffer.ctypes.data // buffer.itemsize % LANES
+    buffer[start + size :] = 0
     return buffer[start : start + size].reshape(shape)
 
 
+def aligned_zeros(*shape: int) -> Floats:
+    """Zeros in the room that `aligned_empty` makes."""
+    zeros = aligned_empty(*shape)
+    zeros.fill(0)
+    return zeros
+
+
 def aligned_copy(array: ArrayLike) -> Floats:
-    """The same values, as float32 in the room that `aligned_zeros` makes."""
-    copy = aligned_zeros(*np.shape(array))
+    """The same values, as float32 in the room that `aligned_empty` makes."""
+    copy = aligned_empty(*np.shape(array))
     copy[...] = array
     return copy
 

@@ -123,7 +123,7 @@ def filter_pass(
     return average_bands(estimate_band, grid, size, taper, pilot, stage=STAGE, progress=progress)
 
 
-def refine(
+def filter_groups(
     pilot: Floats,
     observed: Floats,
     passes: Sequence[GroupPass],

@@ -56,19 +56,17 @@ GRIDS = (
     (math.inf, Grid(1, 8, 3)),
 )
 COARSE_GRIDS = {Quality.FAST: Grid(1, 8, 3), Quality.BALANCED: Grid(1, 3, 1), Quality.BEST: Grid()}
+GRADES = {Quality.FAST: 0.0, Quality.BALANCED: 0.6, Quality.BEST: 1.3}
+TURNS = {Quality.FAST: 0, Quality.BALANCED: 1, Quality.BEST: 4}
 
 # Columns: size, members, step, pixel_ridge, patch_share, trust, guide_noise, leave, taper.
 _BALANCED_GREY = (
-    (12, 32, 7, 1.2, 0.00, 0.95, 0.55, 0.64, 0.3),
-    (8, 32, 6, 1.2, 0.45, 0.27, 0.03, 0.38, 0.3),
-    (6, 32, 5, 1.3, 0.45, 0.58, 0.12, 0.12, 0.3),
-    (5, 32, 4, 1.3, 0.00, 0.30, 0.20, 0.00, 0.9),
+    (11, 32, 7, 1.2, 0.00, 0.95, 0.55, 0.50, 0.3),
+    (6, 32, 5, 1.3, 0.45, 0.40, 0.10, 0.00, 0.6),
 )
 _BALANCED_COLOUR = (
-    (10, 32, 9, 1.4, 0.00, 0.35, 0.45, 0.56, 1.0),
-    (5, 32, 5, 1.4, 0.00, 0.37, 0.03, 0.51, 1.0),
-    (4, 32, 4, 2.1, 0.00, 0.38, 0.37, 0.30, 1.0),
-    (6, 32, 5, 1.5, 0.00, 0.00, 0.10, 0.00, 1.0),
+    (8, 32, 8, 1.4, 0.00, 0.35, 0.45, 0.50, 1.0),
+    (5, 32, 5, 1.5, 0.00, 0.20, 0.10, 0.00, 1.0),
 )
 _BEST_GREY = (
     (14, 32, 5, 1.2, 0.00, 1.15, 1.00, 0.51, 0.4),
@@ -112,14 +110,16 @@ class Schedule:
     Attributes:
         weighted: see `code_plane`.
         coarse: the patches to code at half size too, if any; see `with_coarse_scale`.
-        atoms_per_patch: as measured for the tuned method; the error map reads it.
+        grade: tells the refiner how good the patch estimate is.
+        turns: how many views of the estimate the refiner averages; 0 leaves it as it is.
     """
 
     grid: Grid
     passes: tuple[GroupPass, ...] = ()
     weighted: bool = True
     coarse: Grid | None = None
-    atoms_per_patch: float = 1.0
+    grade: float = 0.0
+    turns: int = 0
 
 
 def learning_schedule(quality: Quality, atoms_per_patch: float, available: int) -> LearningSchedule:
@@ -154,4 +154,4 @@ def schedule_for(quality: Quality, atoms_per_patch: float, *, colour: bool) -> S
         grid = Grid()
     elif passes and grid == Grid():
         grid = HALF_GRID  # Enough for a pilot.
-    return Schedule(grid, passes, coarse=coarse, atoms_per_patch=atoms_per_patch)
+    return Schedule(grid, passes, coarse=coarse, grade=GRADES[quality], turns=TURNS[quality])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bksvd_cli.frames import Box, Flags, Frame, Region, Restored, Samples, Series
+from bksvd_cli.frames import Box, Flags, Frame, Region, Samples, Series
 
 
 def packed(plane: Samples, padding: bool = False) -> Samples:
@@ -40,7 +40,7 @@ def as_cells(series: Series) -> Series:
         return Frame(packed(frame.pixels), nodata, hidden if hidden.any() else None)
 
     shape, names = (*cells_over(series.box).shape, 4), tuple(series.mosaic)
-    return replace(series, reader=read, shape=shape, mosaic=None, names=names)
+    return replace(series, reader=read, shape=shape, mosaic=None, names=names, cells=True)
 
 
 def masks_of_cells(series: Series, masks: Sequence[Flags] | None) -> Sequence[Flags] | None:
@@ -59,4 +59,6 @@ def as_mosaic(regions: Iterable[Region], wanted: Box) -> Iterator[Region]:
         box = whole.overlap(wanted) or wanted
         inside = box.within(whole).slices
         std = None if restored.std is None else _unpacked(restored.std)[inside]
-        yield Region(frame, box, Restored(_unpacked(restored.pixels)[inside], std, restored.filled))
+        yield Region(
+            frame, box, replace(restored, pixels=_unpacked(restored.pixels)[inside], std=std)
+        )

@@ -10,6 +10,7 @@ from bksvd_cli.reports import Progress, no_progress, part_of
 
 TILE_SIDE = 1024
 MARGIN = 32  # Pixels further away than this change a result by far less than its error.
+ALIGNMENT = 8  # Tiles start on the lattice of the networks' blocks, and of a JPEG's.
 TILES_PER_THREAD = 4  # From here on threads take whole tiles, which leaves no serial steps.
 
 Answer = TypeVar("Answer")
@@ -24,11 +25,14 @@ class Tile(NamedTuple):
 
 def _cuts(start: int, stop: int, most: int) -> list[tuple[int, int]]:
     count = -(-(stop - start) // most)
-    return list(pairwise(start + (stop - start) * i // count for i in range(count + 1)))
+    inner = (start + (stop - start) * i // count for i in range(1, count))
+    return list(
+        pairwise(sorted({start, *(max(cut - cut % ALIGNMENT, start) for cut in inner), stop}))
+    )
 
 
 def boxes_of(region: Box, side: int) -> list[Box]:
-    """Nearly equal boxes of at most `side` a side that make up the region."""
+    """Nearly equal boxes of about `side` a side at most that make up the region."""
     rows, columns = _cuts(region.top, region.bottom, side), _cuts(region.left, region.right, side)
     return [
         Box(top, left, bottom, right) for (top, bottom), (left, right) in product(rows, columns)
@@ -37,7 +41,11 @@ def boxes_of(region: Box, side: int) -> list[Box]:
 
 def grid_of(region: Box, margin: int, whole: Box) -> list[Tile]:
     """Tiles that make up a region of `whole`, and each see `margin` pixels around them."""
-    return [Tile(box, box.grown(margin, *whole.shape)) for box in boxes_of(region, TILE_SIDE)]
+    tiles = []
+    for box in boxes_of(region, TILE_SIDE):
+        top, left, bottom, right = box.grown(margin, *whole.shape)
+        tiles.append(Tile(box, Box(top - top % ALIGNMENT, left - left % ALIGNMENT, bottom, right)))
+    return tiles
 
 
 def map_tiles(

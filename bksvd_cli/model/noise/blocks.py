@@ -36,16 +36,6 @@ class Blocks:
     coefficients: Floats
     unit: float
 
-    def __len__(self) -> int:
-        return self.means.shape[1]
-
-    def where(self, keep: Flags) -> "Blocks":
-        if keep.all():
-            return self
-        return Blocks(
-            self.samples[:, keep], self.means[:, keep], self.coefficients[:, keep], self.unit
-        )
-
 
 @cache
 def block_cosines(side: int) -> Floats:
@@ -90,24 +80,29 @@ def _transform(samples: Samples) -> Blocks:
     return Blocks(samples, means, coefficients, unit)
 
 
-def cut_blocks(frame: Frame, side: int, most: int) -> Samples:
-    """About `most` blocks at most, on an even grid, as (channels, blocks, side * side)."""
+def cut_blocks(frame: Frame, side: int, most: int) -> tuple[Samples, Samples | None]:
+    """About `most` blocks at most, on an even grid, as (channels, blocks, side * side).
+
+    With them come the rows and columns of their centres, unless they had to be pieced together.
+    """
     pixels, unseen = frame.pixels, frame.unseen()
     lost: Flags = np.asarray(False if unseen is None else unseen.any(axis=2))
     if min(pixels.shape[:2]) < side:
-        return _runs(pixels, np.broadcast_to(lost, pixels.shape[:2]), side, most)
-    blocks = _windows(pixels, side, most)
+        return _runs(pixels, np.broadcast_to(lost, pixels.shape[:2]), side, most), None
+    blocks, step = _windows(pixels, side, most), _step(pixels, most)
+    starts = np.mgrid[: len(pixels) - side + 1 : step, : pixels.shape[1] - side + 1 : step]
+    centres = starts.reshape(2, -1) + side // 2
     if unseen is None:
-        return blocks
+        return blocks, centres
     lost_share = _windows(lost[..., None], side, most)[0].mean(axis=1)
     whole, touched = lost_share == 0, lost_share < 1
     if whole.sum() >= ENOUGH_WHOLE * touched.sum():
-        return blocks[:, whole]
+        return blocks[:, whole], centres[:, whole]
     seen_share = max(1 - float(np.median(lost_share[touched])), LEAST_SEEN)
     window = math.ceil(side * math.sqrt(SPARE_AREA / seen_share))
     if min(lost.shape) < window:
-        return _runs(pixels, lost, side, most)
-    return _closed_up(pixels, lost, side, window, max(int(most * seen_share), 1))
+        return _runs(pixels, lost, side, most), None
+    return _closed_up(pixels, lost, side, window, max(int(most * seen_share), 1)), None
 
 
 def join_blocks(parts: Sequence[Samples]) -> Blocks | None:
@@ -116,10 +111,13 @@ def join_blocks(parts: Sequence[Samples]) -> Blocks | None:
     return _transform(samples) if samples.size else None
 
 
+def _step(pixels: Samples, most: int) -> int:
+    """An odd one meets every phase of a JPEG's blocks."""
+    return max(CLOSEST_STEP, math.ceil(math.sqrt(pixels[..., 0].size / most))) | 1
+
+
 def _windows(pixels: Samples, side: int, most: int) -> Samples:
-    height, width, channels = pixels.shape
-    # An odd step meets every phase of a JPEG's blocks and of a colour mosaic.
-    step = max(CLOSEST_STEP, math.ceil(math.sqrt(height * width / most))) | 1
+    step, channels = _step(pixels, most), pixels.shape[2]
     windows = sliding_window_view(pixels, (side, side), axis=(0, 1))[::step, ::step]
     return np.moveaxis(windows, 2, 0).reshape(channels, -1, side * side)
 

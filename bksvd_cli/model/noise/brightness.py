@@ -8,18 +8,14 @@ import numpy as np
 from bksvd_cli.frames import Doubles
 from bksvd_cli.model.noise.curve import ANSCOMBE, Curve
 from bksvd_cli.model.noise.flat import flat_variance, without_stripes
-from bksvd_cli.model.noise.white import PILE, Survey
+from bksvd_cli.model.noise.survey import PILE, Survey
 
 FEWEST_FLAT = 10  # A range of brightness with fewer flat blocks is all texture, and says nothing.
 BLOCK_ERROR = 0.45  # Relative error of one block's variance, allowing for their overlap.
 TEXTURE_ERROR = 0.04  # Faint texture adds about this much however many blocks there are.
 CLIPPING_ERROR = 1.0  # Correcting for clipping is uncertain by about the share clipped.
 EVEN_TOLERANCE = 0.12  # A variance this close denoises as well as the true one.
-LINE_TOLERANCE = 0.2  # Wider, since a line also covers the bright levels that have no flat blocks.
-WIDESPREAD = 0.2  # Less of the picture than this may be one texture, such as a knitted coat.
-OVERSHOOT = 2.0  # No error of measurement makes a variance this many times too small.
-LITTLE_CLIPPED = 0.05  # More than this makes a range of brightness quieter than its noise.
-SIGNIFICANT = 2.5  # Mean squared misfit, in standard errors, that chance does not explain.
+SIGNIFICANT = 4.0  # A gain in the sum of squared standard errors that chance seldom gives.
 COUNTS_TOLERANCE = 0.12  # How near the variance must be to the mean for values to be counts.
 USUAL_SLOPE, USUAL_BEND = 0.5, 0.15  # Of the variance's logarithm, from point to point.
 FIT_ROUNDS = 4
@@ -41,53 +37,49 @@ class Points(NamedTuple):
         """The curve's typical relative error."""
         return float(np.sqrt(np.average(self.squared_errors(curve), weights=self.errors**-2)))
 
-    def share_off(self, curve: Curve, tolerance: float) -> float:
-        """The share of the evidence that the curve does not come near."""
-        off = self.squared_errors(curve) > tolerance**2
-        return float(np.average(off, weights=self.errors**-2))
-
-    def allow(self, curve: Curve, tolerance: float) -> bool:
-        """Whether the curve is off by no more than the tolerance, or by no more than chance."""
-        by_chance = np.mean(self.squared_errors(curve) / self.errors**2) <= SIGNIFICANT
-        return bool(by_chance) or self.distance(curve) <= tolerance
+    def misfit(self, curve: Curve) -> float:
+        """The sum of the squared standard errors."""
+        return float(np.sum(self.squared_errors(curve) / self.errors**2))
 
 
-def fit_curve(survey: Survey, *, photons: bool = False) -> Curve:
-    """Even noise, else photon noise, else a free curve. `photons` prefers the second."""
+class Candidates(NamedTuple):
+    """What the flat blocks allow, from the simplest up. Texture may have misled the later two.
+
+    Attributes:
+        photons: a rising line; `even` if there is none.
+        evident: the flat blocks speak for that line, and against `even`.
+    """
+
+    even: Curve
+    photons: Curve
+    free: Curve
+    evident: bool = False
+
+
+def fit_curves(survey: Survey) -> Candidates:
     even = Curve.even(survey.unclipped.variance(), survey.middle)
     points = _measure(survey.unclipped)
     # Zeros among photon counts look like clipping and are not, so both readings are tried.
     as_stored = points if survey.at_black.mean() < PILE else _measure(survey.unsaturated)
     if len(as_stored.levels) < 2:
-        return even
+        return Candidates(even, even, even)
+    free = free_curve(as_stored)
     for counts in _count_curves(survey):
         if as_stored.distance(counts) < min(COUNTS_TOLERANCE, as_stored.distance(even)):
-            return counts
+            return Candidates(even, counts, free, evident=True)
     readings = [reading for reading in (as_stored, points) if len(reading.levels) > 1]
-    if readings[-1].allow(even, EVEN_TOLERANCE) and not photons:
-        return even
     lines = [(_line(reading), reading) for reading in readings]
     line, reading = min(lines, key=lambda pair: pair[1].distance(pair[0]))
-    if photons:
-        return line if line.gain else even
-    if line.gain and reading.allow(line, min(LINE_TOLERANCE, reading.distance(even) / 2)):
-        curve = line
-    elif reading.share_off(even, LINE_TOLERANCE) > WIDESPREAD:
-        curve = free_curve(as_stored)
-    else:
-        return even
-    return even if _overshoots(curve, survey) else curve
-
-
-def _overshoots(curve: Curve, survey: Survey) -> bool:
-    """Whether much of the picture is quieter than the curve allows: it was fitted to texture."""
-    quieter = 0
-    for members in survey.by_brightness:
-        ceiling, _ = flat_variance(survey.low[members], survey.high[members])
-        clipped = np.mean(survey.at_white[members] + survey.at_black[members]) > LITTLE_CLIPPED
-        if not clipped and curve.variance(survey.means[members].min()) > OVERSHOOT * ceiling:
-            quieter += len(members)
-    return quieter > WIDESPREAD * int(survey.usable.sum())
+    if not line.gain:
+        return Candidates(even, even, free)
+    best = readings[-1]
+    # Over a narrow range of brightness, photon noise is nearly even. It still points at zero.
+    zero = line.levels[0] - line.variances[0] / line.gain
+    from_zero = abs(zero) < reading.levels[0]
+    uneven = best.distance(even) > EVEN_TOLERANCE or from_zero
+    return Candidates(
+        even, line, free, uneven and best.misfit(even) > reading.misfit(line) + SIGNIFICANT
+    )
 
 
 def free_curve(points: Points) -> Curve:

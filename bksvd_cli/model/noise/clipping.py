@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from bksvd_cli.frames import Doubles
+from bksvd_cli.frames import Doubles, Samples
 
-REACH = 4.0  # Deviations from a limit beyond which clipping has no effect.
+REACH = 4.0  # Standard deviations from a limit beyond which clipping has no effect.
 
 
 @cache
@@ -26,7 +26,7 @@ def variance_left(clipped_share: Doubles) -> Doubles:
     return np.interp(clipped_share, clipped[::-1], variance[::-1])
 
 
-def unclip(values: Doubles, limit: float, inward_sigma: float) -> Doubles:
+def unclip(values: Doubles, limit: float, inward_sigma: float | Samples) -> Doubles:
     """Turn means of clipped noisy values into the values themselves (Foi, 2009).
 
     `inward_sigma` is the noise at the limit: positive at black, negative at saturation.
@@ -35,5 +35,7 @@ def unclip(values: Doubles, limit: float, inward_sigma: float) -> Doubles:
     distance = (values - limit) / inward_sigma
     near = (distance > 0) & (distance < REACH)
     result = values.copy()
-    result[near] = limit + inward_sigma * np.interp(distance[near], mean, z).clip(min=0)
+    result[near] = limit + np.broadcast_to(inward_sigma, near.shape)[near] * np.interp(
+        distance[near], mean, z
+    ).clip(min=0)
     return result

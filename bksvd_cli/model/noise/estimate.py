@@ -1,66 +1,131 @@
-"""From frames to a noise model: no more than the evidence supports."""
+"""From a sample of frames to a noise model: the simplest that explains the gauge's readings."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from bksvd_cli.frames import Frame, Samples
-from bksvd_cli.model.noise import flat, grain, rings, white
+from bksvd_cli.frames import Doubles, Frame
+from bksvd_cli.model.noise import flat
 from bksvd_cli.model.noise.blocks import cut_blocks, join_blocks
-from bksvd_cli.model.noise.brightness import fit_curve
-from bksvd_cli.model.noise.correlation import with_grain
+from bksvd_cli.model.noise.brightness import fit_curves
 from bksvd_cli.model.noise.curve import Curve
-from bksvd_cli.model.noise.model import Channel, ChannelGroup
-from bksvd_cli.model.noise.white import Limits, Survey
+from bksvd_cli.model.noise.evidence import Evidence
+from bksvd_cli.model.noise.model import Channel, ChannelGroup, NoiseSpectrum
+from bksvd_cli.model.noise.survey import MOST_BLOCKS, Limits, Survey, survey
 from bksvd_cli.settings import NoiseKind
 
+GLANCE = 0.1  # This share of the blocks is enough to find the clipping.
 COARSE_QUANTUM = 1.5  # Noise under this many steps of the stored values is not Gaussian at a limit.
 MOST_UNEQUAL = 30.0  # Colours whose noise differs more would gain nothing from each other.
 USUAL_RANGE = (0.005, 0.999)  # Quantiles of brightness; bright things are rare in a micrograph.
+PLAUSIBLE = 2.0  # A block whose finest detail is this many times the gauge's level is picture.
+WHITE_TILT = (
+    0.2  # In logarithms: with no more between the coarse bands and the finest, it is white.
+)
+CLEARLY_BETTER = 0.7  # A curve with no law behind it must leave at most this share of the misfit.
+EQUAL_PLANES = 0.15  # Planes whose levels differ less come from independent channels.
 
 
-@dataclass
-class Sample:
-    """Blocks of some channels, gathered frame by frame so that only one frame is held at a time."""
+def estimate_groups(
+    parts: Sequence[Frame], limits: Limits, kind: NoiseKind, *, glance: bool = False
+) -> list[ChannelGroup]:
+    """One group for all the channels, or one each if some have next to no noise.
 
-    kind: NoiseKind
-    small: list[Samples] = field(default_factory=list)
-    large: list[Samples] = field(default_factory=list)
-    scraps: list[Frame] = field(default_factory=list)  # Frames with too few pixels for a block.
-
-    def add(self, frame: Frame, share: float) -> None:
-        self.small.append(cut_blocks(frame, flat.SIDE, int(share * white.MOST_BLOCKS)))
-        if self.kind in (NoiseKind.AUTO, NoiseKind.CORRELATED):
-            self.large.append(cut_blocks(frame, rings.SIDE, int(share * grain.MOST_BLOCKS)))
-        if not self.small[-1].size and not self.scraps:
-            self.scraps.append(frame)
-
-    def of_channel(self, index: int) -> "Sample":
-        if not any(part.size for part in self.small):
-            # No pixel was seen in all the channels, which does not mean that none was in each.
-            alone = Sample(self.kind)
-            alone.add(self.scraps[0].channels(slice(index, index + 1)), 1)
-            return alone
-        small, large = ([p[index : index + 1] for p in parts] for parts in (self.small, self.large))
-        return Sample(self.kind, small, large)
-
-
-def estimate_groups(sample: Sample, limits: Limits) -> list[ChannelGroup]:
-    """One group for all the sample's channels, or one each if some have next to no noise."""
-    blocks, count = join_blocks(sample.small), len(sample.small[0])
+    A `glance` gives a rough white level and the clipping, without the gauge.
+    """
+    count, area = parts[0].pixels.shape[2], sum(part.pixels[..., 0].size for part in parts)
+    density = MOST_BLOCKS * (GLANCE if glance else 1) / area
+    cuts = [
+        cut_blocks(part, flat.SIDE, math.ceil(density * part.pixels[..., 0].size)) for part in parts
+    ]
+    blocks = join_blocks([samples for samples, _ in cuts])
+    if blocks is None and count == 1:
+        return [_too_small(parts[0])]
     if blocks is not None:
-        surveys = [white.survey(blocks, index, limits) for index in range(count)]
-        group = ChannelGroup.white(tuple(_channel(survey, sample.kind) for survey in surveys))
-        sigmas = [channel.sigma for channel in group.channels]
-        if min(sigmas) * MOST_UNEQUAL > max(sigmas) and sample.kind is not NoiseKind.WHITE:
-            forced = sample.kind is NoiseKind.CORRELATED
-            return [with_grain(group, blocks, surveys, sample.large, forced=forced)]
-        if min(sigmas) * MOST_UNEQUAL > max(sigmas) or count == 1:
-            return [group]
-    elif count == 1:
-        return [_too_small(sample.scraps[0])]
-    return [b for index in range(count) for b in estimate_groups(sample.of_channel(index), limits)]
+        surveys = [survey(blocks, index, limits) for index in range(count)]
+        sigmas = np.sqrt([each.variance() for each in surveys])
+        if count == 1 or sigmas.min() * MOST_UNEQUAL > sigmas.max():
+            evidence = None if glance else Evidence.of(parts, surveys, blocks.unit)
+            if evidence is None:
+                return [_without_gauge(surveys, kind)]
+            ceilings = evidence.finest_at(
+                [centres for _, centres in cuts], [s.shape[1] for s, _ in cuts]
+            )
+            surveys = [each.only(each.high < (PLAUSIBLE * ceilings) ** 2) for each in surveys]
+            return [_with_gauge(surveys, evidence, kind)]
+    alone = ([part.channels(slice(index, index + 1)) for part in parts] for index in range(count))
+    return [group for each in alone for group in estimate_groups(each, limits, kind, glance=glance)]
+
+
+def _without_gauge(surveys: Sequence[Survey], kind: NoiseKind) -> ChannelGroup:
+    """For images too small or too broken for it, the flat blocks decide alone."""
+    if kind is NoiseKind.WHITE:
+        curves = [Curve.even(each.unclipped.variance(), each.middle) for each in surveys]
+    else:
+        forced = kind is NoiseKind.POISSON
+        curves = [c.photons if c.evident or forced else c.even for c in map(fit_curves, surveys)]
+    return ChannelGroup.white(tuple(map(_channel, surveys, curves)))
+
+
+def _with_gauge(surveys: Sequence[Survey], evidence: Evidence, kind: NoiseKind) -> ChannelGroup:
+    if kind in (NoiseKind.WHITE, NoiseKind.POISSON) or not any(s.usable.any() for s in surveys):
+        return _with_planes(_without_gauge(surveys, kind), evidence)
+    correlated = kind is NoiseKind.CORRELATED or evidence.tilt() > WHITE_TILT
+    curves = _simplest_curves(surveys, evidence, correlated=correlated)
+    group = ChannelGroup.white(tuple(map(_channel, surveys, curves)))
+    if correlated:
+        return _with_spectra(group, evidence)
+    group = _with_planes(group, evidence)
+    if not group.is_noisy:
+        return group
+    uneven, factor = evidence.unevenness(curves)
+    channels = (replace(channel, sigma=channel.sigma * factor) for channel in group.channels)
+    return replace(group, channels=tuple(channels), uneven=uneven)
+
+
+def _simplest_curves(
+    surveys: Sequence[Survey], evidence: Evidence, *, correlated: bool
+) -> list[Curve]:
+    """The flat blocks propose, and the gauge, which sees the other blocks too, decides."""
+    candidates = list(map(fit_curves, surveys))
+    even, photons, free = ([each[index] for each in candidates] for index in range(3))
+    if not all(curve.variances[0] for curve in even):
+        return even
+    chosen = even
+    lawful = 2 * sum(each.evident for each in candidates) > len(candidates) and not correlated
+    lawful = lawful and not evidence.unevenness(photons)[0]
+    if evidence.misfit(photons) < (1 if lawful else CLEARLY_BETTER) * evidence.misfit(even):
+        chosen = photons
+    better = evidence.misfit(free) < CLEARLY_BETTER * evidence.misfit(chosen)
+    return free if better and not correlated and evidence.unevenness(chosen)[0] else chosen
+
+
+def _with_planes(group: ChannelGroup, evidence: Evidence) -> ChannelGroup:
+    """White noise that the channels share is stronger in one plane than in the others."""
+    if len(group.channels) == 1 or not group.is_noisy:
+        return group
+    levels = evidence.plane_levels()
+    if levels.min() < (1 - EQUAL_PLANES) * levels.max():
+        return replace(group, spectra=tuple(map(NoiseSpectrum.white, levels)))
+    if not all(channel.curve.is_even for channel in group.channels):
+        return group
+    # Fine texture adds a little to every channel's level, and nearly nothing to the colours'.
+    return group.scaled(min(float(levels[1:].mean()), 1))
+
+
+def _with_spectra(group: ChannelGroup, evidence: Evidence) -> ChannelGroup:
+    """Processed noise is not simply clipped, and its finest detail says little of its level."""
+    channels = [replace(channel, black=None, white=None) for channel in group.channels]
+    if all(channel.curve.is_even for channel in channels):
+        level = evidence.level()
+        channels = [replace(c, curve=Curve.even(level**2, c.mean), sigma=level) for c in channels]
+    group = ChannelGroup.white(tuple(channels))
+    group = replace(group, spectra=evidence.spectra(group))
+    sigmas: Doubles = np.sqrt(group.variances(evidence.means).mean(axis=1))
+    pairs = zip(channels, sigmas.tolist(), strict=True)
+    return replace(group, channels=tuple(replace(channel, sigma=sigma) for channel, sigma in pairs))
 
 
 def _too_small(frame: Frame) -> ChannelGroup:
@@ -71,12 +136,8 @@ def _too_small(frame: Frame) -> ChannelGroup:
     return ChannelGroup.white((Channel(Curve.even(0, mean), 0.0, darkest, mean, brightest),))
 
 
-def _channel(survey: Survey, kind: NoiseKind) -> Channel:
+def _channel(survey: Survey, curve: Curve) -> Channel:
     means = survey.means[survey.usable] if survey.usable.any() else survey.means
-    if kind is NoiseKind.WHITE:
-        curve = Curve.even(survey.unclipped.variance(), survey.middle)
-    else:
-        curve = fit_curve(survey, photons=kind is NoiseKind.POISSON)
     coarse = max(COARSE_QUANTUM * survey.quantum, curve.gain) ** 2
     black, white = (
         limit if limit is not None and curve.variance(np.array(limit)) > coarse else None

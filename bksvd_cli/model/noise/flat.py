@@ -12,24 +12,13 @@ SIDE = 8
 FEWEST_FLAT = 24  # The quietest blocks stand in, this many or this share, when none is flat.
 LEAST_FLAT_SHARE = 0.01
 MOST_ROUNDS = 12
-TILT_SHARE = 0.04  # Most pictures have this share of flat blocks.
-MEDIAN_TO_MEAN = 1.04  # For the ratio of two chi-squared variables, of 11 and 28 degrees.
 TIE_DIGITS = 12
 STRIPED = 1.9  # Noise alone exceeds this many times its median power once in 200 blocks.
-TINY = 1e-12  # Beside a variance of about 1.
 
 _FREQUENCY = np.add.outer(np.arange(SIDE), np.arange(SIDE)).ravel()
 # The two lowest frequencies are nearly all slope, which the blocks have lost.
 _LOW, _HIGH = (_FREQUENCY > 1) & (_FREQUENCY < SIDE), _FREQUENCY >= SIDE
-_MIDDLE, _ODD = (_FREQUENCY >= 3) & (_FREQUENCY <= 6), _FREQUENCY % 2 == 1
-
-
-def _means_of(*bands: Flags) -> Floats:
-    return np.stack([band / band.sum() for band in bands], axis=1, dtype=np.float32)
-
-
-_BAND_MEANS = _means_of(_LOW, _HIGH)
-_TILT_MEANS = _means_of(_LOW & _ODD, _LOW & ~_ODD, _MIDDLE & _ODD, _MIDDLE & ~_ODD, _HIGH)
+_BAND_MEANS = np.stack([band / band.sum() for band in (_LOW, _HIGH)], axis=1, dtype=np.float32)
 
 
 def band_powers(coefficients: Floats) -> tuple[Doubles, Doubles]:
@@ -59,20 +48,6 @@ def without_stripes(low: Doubles, high: Doubles) -> Flags:
     return (
         high <= STRIPED * np.median(high[flat]) if flat.sum() >= FEWEST_FLAT else np.ones_like(flat)
     )
-
-
-def tilt(coefficients: Floats) -> float:
-    """The power of the middle frequencies over that of the high ones, in the flattest blocks.
-
-    It is 1 for white noise. The blocks are chosen by one half of their coefficients and measured
-    on the other, so that choosing biases nothing.
-    """
-    lows, middles, high = np.split(np.square(coefficients) @ _TILT_MEANS, [2, 4], axis=1)
-    count = min(max(FEWEST_FLAT, int(TILT_SHARE * len(high))), len(high) - 1)
-    flattest = np.argpartition(lows, count, axis=0)[:count]
-    middle = np.take_along_axis(middles[:, ::-1], flattest, axis=0)
-    # Medians, against hot pixels and edges along the axes; the factor makes up for their skew.
-    return float(np.median(middle / (high[flattest, 0] + TINY))) * MEDIAN_TO_MEAN
 
 
 def brightness_bins(means: Doubles, usable: Flags, count: int) -> np.ndarray:

@@ -1,36 +1,80 @@
 """Hot and dead pixels: outliers that, unlike stars, have not touched their neighbours."""
 
+from collections.abc import Sequence
+from itertools import product
+
 import numpy as np
 
-from bksvd_cli.frames import Box, Flags, Frame, Samples
-from bksvd_cli.model.noise.model import Channel, ChannelGroup, NoiseModel
-from bksvd_cli.model.noise.transform import finite_values
+from bksvd_cli.frames import Flags, Frame, Samples
+from bksvd_cli.model.noise.model import Channel, ChannelGroup
+from bksvd_cli.model.noise.stabilising import finite_values
 
-STRIP_ROWS = 128  # Bounds the working memory.
 REACH = 2
 OUTLIER = 5.5  # Deviations from the surroundings: about once in 5 million pixels by chance.
 MOST_SPILL = 0.08  # The sharpest sampled star gives its four neighbours more of its height.
 SPILL_NOISE = 1.0  # Deviations allowed on top, since the spill is measured in noise.
 ROUGHNESS = 3.0  # In texture, an outlier must exceed this many times the neighbours' range.
+LEAST_JUMP = 8.0  # Times the usual step. Clipped noise reaches its limit by less.
+LEAST_IMPULSES, FEWEST_IMPULSES = 5e-4, 16  # As a share, and in all: fewer are hot pixels or stars.
+MOST_ALIKE = (
+    0.45  # With more of its surroundings at the same extreme, a pixel is in a clipped area.
+)
 
 _SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
 _CORNERS = ((-1, -1), (-1, 1), (1, -1), (1, 1))
 _RING = tuple((REACH * down, REACH * across) for down, across in _SIDES + _CORNERS)
 
 
-def hot_pixels(frame: Frame, model: NoiseModel, region: Box) -> Flags:
-    """Shaped like the frame, and searched in the region."""
-    height, width, _ = frame.pixels.shape
+def hot_pixels(frame: Frame, channels: Sequence[Channel]) -> Flags:
+    """Shaped like the frame."""
     hot = np.zeros(frame.pixels.shape, bool)
-    for top in range(region.top, region.bottom, STRIP_ROWS):
-        strip = region._replace(top=top, bottom=min(top + STRIP_ROWS, region.bottom))
-        outer = strip.grown(REACH, height, width)
-        for index, channel in enumerate(model.channels):
-            part = frame.crop(outer).channels(slice(index, index + 1))
-            (plane,), seen = finite_values(part, ChannelGroup.white((channel,)))
-            found = _find_hot(plane, channel) & (True if seen is None else seen)
-            hot[(*strip.slices, index)] = found[strip.within(outer).slices]
+    for index, channel in enumerate(channels):
+        part = frame.channels(slice(index, index + 1))
+        (plane,), seen = finite_values(part, ChannelGroup.white((channel,)))
+        hot[..., index] = _find_hot(plane, channel) & (True if seen is None else seen)
     return hot
+
+
+def impulse_values(parts: Sequence[Frame]) -> list[float]:
+    """The values of salt and pepper: extremes that many pixels have, and mostly alone."""
+    planes = [plane for part in parts for plane in np.moveaxis(part.pixels, -1, 0)]
+    finite = [plane[np.isfinite(plane)] for plane in planes]
+    if not any(map(len, finite)):
+        return []
+    found = []
+    for pick in (np.min, np.max):
+        extreme = pick([pick(values) for values in finite if len(values)])
+        lone = sum(np.count_nonzero(_impulses(plane, extreme, LEAST_JUMP)) for plane in planes)
+        if lone > max(LEAST_IMPULSES * sum(map(len, finite)), FEWEST_IMPULSES):
+            found.append(extreme)
+    return found
+
+
+def impulses(frame: Frame, values: Sequence[float]) -> Flags:
+    """Shaped like the frame: the samples that have one of these values by accident."""
+    found = np.zeros(frame.pixels.shape, bool)
+    for value, channel in product(values, range(found.shape[2])):
+        found[..., channel] |= _impulses(frame.pixels[..., channel], value, 0)
+    return found
+
+
+def _impulses(plane: Samples, value: float, jump: float) -> Flags:
+    """Those at `value` that lie in no area of it and crown no star, and `jump` times the usual step
+    from their neighbours.
+    """
+    rows, columns = np.nonzero(plane == value)
+    padded, found = np.pad(plane, REACH, mode="reflect"), np.zeros(plane.shape, bool)
+    around = np.array(
+        [padded[rows + REACH + i, columns + REACH + j] for i, j in _SIDES + _CORNERS + _RING]
+    )
+    gaps = np.abs(around - np.float64(value))
+    sides, ring = gaps[: len(_SIDES)], gaps[-len(_RING) :]
+    ground, spread = np.median(ring, axis=0), np.median(np.abs(np.diff(ring, axis=0)), axis=0)
+    lone = np.mean(gaps == 0, axis=0) < MOST_ALIKE
+    star = ground - sides.max(axis=0) > np.maximum(MOST_SPILL * ground, ROUGHNESS * spread)
+    chosen = lone & ~star & (np.median(sides, axis=0) >= jump * spread)
+    found[rows[chosen], columns[chosen]] = True
+    return found
 
 
 def _find_hot(plane: Samples, channel: Channel) -> Flags:

@@ -1,11 +1,11 @@
 """The noise model of one series.
 
 Each channel's curve brings its noise to variance 1. Colour channels are then rotated to brightness
-and colour planes. Whatever is still not white in a plane is that plane's grain.
+and colour planes. Whatever is still not white in a plane is in that plane's spectrum.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
 
@@ -13,13 +13,13 @@ import numpy as np
 
 from bksvd_cli.frames import Doubles
 from bksvd_cli.model.colour import opponent_basis
+from bksvd_cli.model.noise.bands import WIDTHS, shares
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.settings import NoiseKind
 
 FEW_COUNTS = 6.0  # Photons a pixel. Below this, rounding adds more error than denoising leaves.
 COARSE_GAIN = 0.5  # With fewer units a photon, rounding to units has already mixed the photons.
 ROUNDING = 0.25  # The most variance that a flicker between two whole numbers can have.
-COARSER = 1.3  # Cameras have 1.5 to 3; noise that is only blurred has 1.
 NOTABLE_CLIPPING = 0.0005
 
 
@@ -73,37 +73,42 @@ class NoiseSpectrum:
     """The noise of one plane.
 
     Attributes:
-        spectrum: a square table of its deviation at the frequencies of a DCT of that size.
+        levels: for each band, the standard deviation of white noise that is as strong there.
         tone: a factor on its variance, by the value of the first plane.
     """
 
-    spectrum: tuple[tuple[float, ...], ...]
-    tone: Curve
+    levels: tuple[float, ...]
+    tone: Curve = Curve.even(1)  # noqa: RUF009  It is frozen.
 
     @classmethod
-    def white(cls, deviation: float) -> "NoiseSpectrum":
-        return cls(((float(deviation),),), Curve.even(1))
+    def white(cls, level: float) -> "NoiseSpectrum":
+        return cls((float(level),) * len(WIDTHS))
 
     @property
     def is_white(self) -> bool:
-        return len(self.spectrum) == 1
+        return len(set(self.levels)) == 1
 
     @property
     def variance(self) -> float:
-        return float(np.mean(np.square(self.spectrum)))
+        return self.levels[0] ** 2 if self.is_white else float(shares() @ np.square(self.levels))
 
     @property
     def size(self) -> float:
         """The side in pixels of a square that holds one independent value; 1 for white noise."""
-        return float(np.max(self.spectrum)) / math.sqrt(self.variance)
+        return 1.0 if self.is_white else max(self.levels) / math.sqrt(self.variance)
 
 
 @dataclass(frozen=True)
 class ChannelGroup:
-    """Channels that are restored together, and the grain of as many planes."""
+    """Channels that are restored together, and the spectra of as many planes.
+
+    Attributes:
+        uneven: the noise is white, but its level varies by place. The gauge then reads each image.
+    """
 
     channels: tuple[Channel, ...]
-    grains: tuple[NoiseSpectrum, ...]
+    spectra: tuple[NoiseSpectrum, ...]
+    uneven: bool = False
 
     @classmethod
     def white(cls, channels: tuple[Channel, ...]) -> "ChannelGroup":
@@ -115,14 +120,15 @@ class ChannelGroup:
 
     @property
     def is_correlated(self) -> bool:
-        return not all(grain.is_white for grain in self.grains)
+        return not all(spectrum.is_white for spectrum in self.spectra)
 
     @property
-    def is_processed(self) -> bool:
-        """A camera's processing leaves grain that varies with tone, and is coarser in colour."""
-        first, *others = self.grains
-        coarser = any(grain.size > COARSER * first.size for grain in others)
-        return coarser and not all(grain.tone.is_even for grain in self.grains)
+    def noisy_planes(self) -> int:
+        """All of them; or brightness alone, in a grey picture that was saved as colour."""
+        return len(self.spectra) if self.spectra[-1].variance else 1
+
+    def scaled(self, factor: float) -> "ChannelGroup":
+        return replace(self, channels=tuple(channel.scaled(factor) for channel in self.channels))
 
     def basis(self) -> Doubles:
         """The rotation from stabilised channels to planes."""
@@ -141,17 +147,20 @@ class ChannelGroup:
         if not self.is_noisy:
             return own
         brightness = self.brightness(values)
-        planes = np.array(
-            [grain.variance * grain.tone.variance(brightness) for grain in self.grains]
-        )
+        planes = np.array([each.variance * each.tone.variance(brightness) for each in self.spectra])
         return own * (self.basis().T ** 2 @ planes)
 
 
 @dataclass(frozen=True)
 class NoiseModel:
-    """What `estimate_noise` found. The groups hold the image's channels, in order."""
+    """What `estimate_noise` found. The groups hold the image's channels, in order.
+
+    Attributes:
+        names: what the file calls the channels, if anything.
+    """
 
     groups: tuple[ChannelGroup, ...]
+    names: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def channels(self) -> list[Channel]:
@@ -180,6 +189,18 @@ class NoiseModel:
         return NoiseKind.WHITE if even else NoiseKind.POISSON
 
     @property
+    def uneven(self) -> bool:
+        return any(group.uneven for group in self.groups)
+
+    @property
+    def label(self) -> str:
+        """The kind, in a few words."""
+        photons = any(channel.curve.gain for channel in self.channels)
+        kind = _KINDS[self.kind]
+        kind = "photon noise" if photons and self.kind is NoiseKind.POISSON else kind
+        return f"uneven {kind}" if self.uneven else kind
+
+    @property
     def few_counts(self) -> bool:
         """Whether rounding the result to whole numbers would undo the work."""
         noisy = [channel for channel in self.channels if channel.sigma]
@@ -187,26 +208,20 @@ class NoiseModel:
 
     def scaled(self, factors: list[float]) -> "NoiseModel":
         """With each group's noise multiplied by its factor."""
-        return NoiseModel(
-            tuple(
-                ChannelGroup(
-                    tuple(channel.scaled(factor) for channel in group.channels), group.grains
-                )
-                for group, factor in zip(self.groups, factors, strict=True)
-            )
-        )
+        return NoiseModel(tuple(map(ChannelGroup.scaled, self.groups, factors)), self.names)
 
     def summary(self) -> dict[str, Any]:
         """The findings as plain numbers; None where a channel's noise has no gain."""
         photons = [c.photon_noise() if c.curve.gain else (None, None) for c in self.channels]
         return {
             "kind": str(self.kind),
+            "uneven": self.uneven,
             "sigma": self.sigma,
             "channel_sigmas": list(self.channel_sigmas),
             "gains": [channel.curve.gain or None for channel in self.channels],
             "black_levels": [black for black, _ in photons],
             "read_noises": [read for _, read in photons],
-            "grain_size": max(group.grains[0].size for group in self.groups),
+            "grain_size": max(group.spectra[0].size for group in self.groups),
             "clipped_share": float(np.mean([channel.clipped for channel in self.channels])),
         }
 
@@ -214,13 +229,15 @@ class NoiseModel:
         """The findings in plain words, one a line."""
         if not self.sigma:
             return ["No noise was found."]
-        lines = [f"{_KINDS[self.kind]}, sigma {_number(self.sigma)}."]
+        lines = [f"{self.label.capitalize()}, sigma {_number(self.sigma)}."]
         several = len(self.channels) > 1
+        names = self.names or [f"Channel {n + 1}" for n in range(len(self.channels))]
         if several:
-            lines.append(f"By channel: {', '.join(map(_number, self.channel_sigmas))}.")
-        for number, channel in enumerate(self.channels, 1):
+            pairs = zip(names, map(_number, self.channel_sigmas), strict=True)
+            lines.append(f"By channel: {', '.join(f'{name} {sigma}' for name, sigma in pairs)}.")
+        for own_name, channel in zip(names, self.channels, strict=True):
             if not channel.curve.is_even:
-                name = f"Channel {number}" if several else "By brightness"
+                name = own_name if several else "By brightness"
                 lines.append(f"{name}: {_describe_curve(channel)}.")
         lines += [_describe_grain(group) for group in self.groups if group.is_correlated]
         clipped = self.summary()["clipped_share"]
@@ -232,9 +249,9 @@ class NoiseModel:
 
 
 _KINDS = {
-    NoiseKind.WHITE: "White noise",
-    NoiseKind.POISSON: "Noise that depends on brightness",
-    NoiseKind.CORRELATED: "Correlated noise",
+    NoiseKind.WHITE: "white noise",
+    NoiseKind.POISSON: "noise that depends on brightness",
+    NoiseKind.CORRELATED: "correlated noise",
 }
 
 
@@ -260,9 +277,9 @@ def _describe_curve(channel: Channel) -> str:
 
 
 def _describe_grain(group: ChannelGroup) -> str:
-    first, *others = group.grains
+    first, *others = group.spectra
     words = f"The grain is {first.size:.1f} pixels wide"
-    if others:
+    if group.noisy_planes > 1:
         words += f" in brightness and {max(grain.size for grain in others):.1f} in colour"
     if not first.tone.is_even:
         ratio = math.sqrt(max(first.tone.variances) / min(first.tone.variances))

@@ -1,61 +1,87 @@
-"""Filters that flatten a grain's spectrum, applied to a whole tile in its cosine transform."""
+"""Dividing stabilised planes by their noise, by place and by frequency, and the way back.
 
-from typing import NamedTuple
+Only detail is divided by a level that varies, so that the level's own shape is not drawn into the
+picture. What the denoiser removed is carried back, not its estimate, so nothing has to be inverted.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
-from bksvd_cli.frames import Doubles, Floats
-from bksvd_cli.model.noise.model import ChannelGroup
+from bksvd_cli.frames import Doubles, Floats, Samples
+from bksvd_cli.model.blurs import blur, wide_blur
+from bksvd_cli.model.noise.bands import WIDTHS, Bands, at_pixels, total_level
+from bksvd_cli.parallel import ordered_map
 
-LEAST_REMOVED = 0.01  # Keeps the gains' logarithms finite.
+MARGIN = 1.12  # Noise that was processed is never made quite white, nor quite Gaussian.
+FLOOR = 0.5  # Of the peak level. Whitening further sharpens the picture until it is not sparse.
+BACK = 0.5  # What is removed from a quieter band is partly picture; see `ShapedWhitening`.
+SHAPE_WIDTH = 1.5  # In blocks. A spectrum's shape is trusted over this width, its height locally.
 
 
-class Treatment(NamedTuple):
-    """How far a measured spectrum is followed.
+class Whitening(Protocol):
+    """One tile.
 
     Attributes:
-        margin: a factor on all of it.
-        floor: of its peak. Whitening further sharpens the picture until it is no longer sparse.
-        nearly_clean: of its peak. What is removed at quieter frequencies is mostly the picture.
+        white: (planes, height, width), with noise that is white and has variance 1.
+        levels: (planes, bands, rows, columns), by block or for the whole tile.
+        stds: the noise's standard deviation in each stabilised plane; it broadcasts to them.
     """
 
-    margin: float
-    floor: float
-    nearly_clean: float
+    white: Floats
+    levels: Floats
+    stds: Floats
+
+    def change_for(self, estimate: Floats) -> Floats:
+        """What must be added to the stabilised planes, for this estimate of `white`."""
 
 
-BRIGHTNESS = Treatment(1.0, 0.23, 0.3)
-COLOUR = Treatment(1.05, 0.3, LEAST_REMOVED)  # Fine detail in colour is seldom the picture's.
-# A camera's own processing quietens flat areas, so that edges have more noise, and finer noise.
-CAMERA_BRIGHTNESS = Treatment(1.15, 0.43, 0.1)
-CAMERA_COLOUR = Treatment(1.35, 0.4, LEAST_REMOVED)
+class FlatWhitening:
+    """For white noise: a level for each plane, times a `depth` for each pixel or for all."""
+
+    def __init__(
+        self, planes: Samples, levels: Doubles, depth: Floats | None, strengths: Doubles
+    ) -> None:
+        depth = np.ones((1, 1), np.float32) if depth is None else depth
+        self.stds = levels[:, None, None].astype(np.float32) * depth
+        self._scales = self.stds * strengths[:, None, None].astype(np.float32)
+        self.levels = np.repeat(levels[:, None, None, None], len(WIDTHS), axis=1).astype(np.float32)
+        self.white = (planes / self._scales).astype(np.float32, copy=False)
+        if depth.size > 1:
+            smooth = np.array([wide_blur(plane, WIDTHS[-1]) for plane in planes])
+            usual = (levels * strengths)[:, None, None].astype(np.float32)
+            self.white += smooth / usual - smooth / self._scales
+
+    def change_for(self, estimate: Floats) -> Floats:
+        return (estimate - self.white) * self._scales
 
 
-def whitening_gains(group: ChannelGroup, plane: int) -> tuple[Doubles, Doubles]:
-    """The deviations to divide a plane by, and the share of what is removed that is noise."""
-    grain = group.grains[plane]
-    kinds = (CAMERA_BRIGHTNESS, CAMERA_COLOUR) if group.is_processed else (BRIGHTNESS, COLOUR)
-    treatment = BRIGHTNESS if grain.is_white else kinds[plane > 0]
-    spectrum, peak = np.array(grain.spectrum), np.max(grain.spectrum)
-    share = np.clip((spectrum / (treatment.nearly_clean * peak)) ** 2, LEAST_REMOVED, 1)
-    return treatment.margin * np.maximum(spectrum, treatment.floor * peak), share
+class ShapedWhitening:
+    """For correlated noise: each band is divided by its own level in each block.
 
+    A band that is quieter than FLOOR is divided by that. What is removed from it then goes back
+    times the BACK-th power of its true level over the one used.
+    """
 
-def filtered(plane: Floats, gains: Doubles) -> Floats:
-    """Multiply each frequency by a gain above 0, interpolated from a square table."""
-    if gains.size == 1:
-        return plane * gains.item()
-    # Imported here so that white noise needs no scipy.
-    from scipy import fft
+    def __init__(
+        self, planes: Sequence[Bands], levels: Floats, usual: Doubles, strengths: Doubles
+    ) -> None:
+        """`usual` has each plane's peak level in the whole image, which divides the remainder."""
+        self.levels = levels
+        self.stds = np.array([at_pixels(plane, planes[0].shape) for plane in total_level(levels)])
+        peaks = levels[:, :-1].max(axis=1, keepdims=True)
+        shapes = np.array([[blur(band, SHAPE_WIDTH) for band in plane] for plane in levels / peaks])
+        used = np.maximum(shapes, FLOOR)
+        scales = used * peaks * (MARGIN * strengths[:, None, None, None]).astype(np.float32)
+        self._back = scales * (shapes / used) ** BACK
+        rests = (1 / (MARGIN * usual * strengths)).tolist()
+        jobs = zip(planes, 1 / scales, rests, strict=True)
+        self.white = np.array(list(ordered_map(lambda job: Bands.weighted(*job), jobs)))
 
-    height, width = plane.shape
-    extra = [(0, fft.next_fast_len(size, real=True) - size) for size in plane.shape]
-    spectrum = fft.dctn(np.pad(plane, extra, mode="symmetric"), overwrite_x=True)
-    down, across = (_interpolation(len(gains), size) for size in spectrum.shape)
-    spectrum *= np.exp(down @ np.log(gains).astype(np.float32) @ across.T)
-    return fft.idctn(spectrum, overwrite_x=True)[:height, :width]
+    def change_for(self, estimate: Floats) -> Floats:
+        def carried(index: int) -> Floats:
+            removed, gains = Bands(estimate[index] - self.white[index]), self._back[index]
+            return removed.weighted(gains, at_pixels(gains[-1], removed.blurs[0].shape))
 
-
-def _interpolation(knots: int, size: int) -> Floats:
-    places = np.minimum(np.arange(size) * knots / size, knots - 1)
-    return np.maximum(1 - np.abs(places[:, None] - np.arange(knots)), 0).astype(np.float32)
+        return np.array(list(ordered_map(carried, range(len(estimate)))))

@@ -1,60 +1,51 @@
-"""Denoising: measure the noise, make it white with variance 1, restore, and change back."""
+"""Denoising: measure the noise, make it white with variance 1, restore, change back, and refine."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bksvd_cli.errors import ImageError
 from bksvd_cli.frames import (
     Box,
-    Flags,
     Floats,
     Frame,
     Region,
     Restored,
     Samples,
     Series,
-    result_type,
     whole_frames,
 )
-from bksvd_cli.model.noise.hot import hot_pixels
-from bksvd_cli.model.noise.model import ChannelGroup, NoiseModel
-from bksvd_cli.model.noise.transform import NoiseTransform, finite_values
+from bksvd_cli.model.noise.model import NoiseModel
+from bksvd_cli.model.noise.plain import plain_areas
 from bksvd_cli.model.photometry.stars import keep_flux
-from bksvd_cli.reports import Progress, no_progress, part_of, share_of
+from bksvd_cli.model.refiner import refine
+from bksvd_cli.reports import Progress, no_progress, share_of
 from bksvd_cli.restore.adapt import FittedCoder, adapt
-from bksvd_cli.restore.denoise.blotches import restore_across_scales
-from bksvd_cli.restore.denoise.noise import noise_to_remove
-from bksvd_cli.restore.denoise.planes import restore_planes
-from bksvd_cli.restore.sampling import sample_parts
-from bksvd_cli.restore.tiles import MARGIN, Tile, grid_of, map_tiles
-from bksvd_cli.settings import DenoiseSettings, NoiseKind
+from bksvd_cli.restore.denoise.canvas import Canvas
+from bksvd_cli.restore.denoise.planes import restore_across_scales, restore_planes
+from bksvd_cli.restore.denoise.preparing import Prepared, Refinement
+from bksvd_cli.restore.denoise.series_noise import NoiseMap, SeriesNoise
+from bksvd_cli.restore.tiles import Tile, grid_of, map_tiles
+from bksvd_cli.settings import DenoiseSettings
 
-WITHOUT_TEXTURE = 0.99  # A measured white level includes about 1% of the picture's finest detail.
+UNREFINED_FROM = 1.5  # The refiner would undo a strength, so it fades out by this factor from 1.
 
 
 @dataclass(frozen=True)
 class Denoiser:
-    """The noise and the dictionaries of one series.
+    """A series with its noise and its dictionaries.
 
     Attributes:
-        noise: as measured or given, whatever the strength.
-        levels: the model that scales the planes. The paper's methods correct it as they learn.
-        fitted: for each group; None if it is left as it is.
+        coders: for each group of channels; None if it is left as it is.
     """
 
     seen: Series
     settings: DenoiseSettings
-    noise: NoiseModel
-    levels: NoiseModel
-    fitted: tuple[FittedCoder | None, ...]
-    warnings: tuple[str, ...] = ()
-
-    @property
-    def sigma(self) -> float:
-        return self.noise.sigma
+    found: SeriesNoise
+    coders: tuple[FittedCoder | None, ...]
 
     @classmethod
     def fit(
@@ -62,40 +53,68 @@ class Denoiser:
         series: Series,
         settings: DenoiseSettings,
         dictionary: ArrayLike | None = None,
-        noise_model: NoiseModel | None = None,
+        noise: NoiseModel | NoiseMap | None = None,
         progress: Progress = no_progress,
     ) -> "Denoiser":
-        """Measure the noise of a series, unless its model is given, and learn its dictionaries."""
-        model = noise_model or noise_to_remove(series, settings)
-        levels = model
-        if settings.sigma is None and not settings.follows_paper and model.kind is NoiseKind.WHITE:
-            levels = model.scaled([WITHOUT_TEXTURE] * len(model.groups))
-        samples = list(sample_parts(series, settings.seed))
-        count = samples[0].pixels.shape[2]
-        if count != len(model.channels):
-            raise ImageError(
-                f"the noise model has {len(model.channels)} channel(s), but the image has {count}",
-                "Estimate the model from an image of the same kind",
-            )
-        # Eq. 53 would learn the strength away.
-        strength = settings.strength if not settings.follows_paper else 1.0
-        fitted: list[FittedCoder | None] = [None] * len(model.groups)
-        for index, (group, span) in enumerate(levels.spans()):
-            if group.is_noisy and settings.strength:
-                parts = (finite_values(s.channels(span), group) for s in samples)
-                fitted[index] = adapt(
-                    [(NoiseTransform(v, group, strength=strength).plane(0), s) for v, s in parts],
-                    settings, colour=len(group.channels) > 1, dictionary=dictionary,
-                    progress=part_of(progress, index / len(fitted), (index + 1) / len(fitted)),
+        """Measure the `noise` unless it is given, and learn from a sample that was made white."""
+        found, coders = SeriesNoise.of(series, settings, noise), []
+        for index, preparer in enumerate(found.preparers):
+            coder = None
+            if preparer.group.is_noisy and settings.strength:
+                planes = [
+                    (tile.whitening.white[0], tile.seen) for tile in found.prepared_sample(index)
+                ]
+                coder = adapt(
+                    planes, settings, colour=preparer.group.noisy_planes > 1, dictionary=dictionary,
+                    progress=share_of(progress, index, len(found.preparers)),
                 )  # fmt: skip
-        unused = settings.chroma != 1 and not series.colour
-        warnings = ("--chroma has no effect on an image without colour",) if unused else ()
-        noise = model.scaled([part.noise if part else 1.0 for part in fitted])
-        return cls(series, settings, noise, levels, tuple(fitted), warnings)
+            coders.append(coder)
+        return cls(series, settings, found, tuple(coders))
 
-    @property
-    def few_counts(self) -> bool:
-        return self.noise.few_counts and self.settings.strength > 0
+    def denoise(
+        self, tile: Prepared, coder: FittedCoder, box: Box, with_std: bool, progress: Progress
+    ) -> tuple[Samples, Floats | None]:
+        """The whole of denoising, for a tile that was made white: values and standard deviations."""
+        settings, noisy, group = self.settings, tile.stabiliser.values, tile.stabiliser.group
+        values = self.patch_estimate(tile, coder, box, progress)
+
+        share, std = self._refined_share(coder), None
+        if share or with_std:
+            refinement = Refinement(tile, values, coder.schedule.grade)
+            correction, variance = refine(refinement.scene, coder.schedule.turns if share else 1)
+            if with_std:
+                std = refinement.stds_for(variance + np.square((1 - share) * correction))
+            if share:
+                values = values + refinement.change_for(np.float32(share) * correction)
+
+        if tile.seen is not None:
+            noisy = np.where(tile.seen, noisy, values)
+        if not settings.follows_paper:
+            for plane, before, channel in zip(values, noisy, group.channels, strict=True):
+                keep_flux(plane, before, channel.sigma)
+            if not group.is_correlated and (plain := plain_areas(noisy, group)) is not None:
+                np.copyto(values, noisy, where=plain)
+        if settings.keep_grain:
+            grain = noisy - values
+            values += settings.keep_grain * (grain.mean(axis=0) if self.seen.colour else grain)
+        return values, std
+
+    def patch_estimate(
+        self, tile: Prepared, coder: FittedCoder, box: Box, progress: Progress = no_progress
+    ) -> Samples:
+        """Bayesian K-SVD and the group passes, in the file's units."""
+        restore = restore_across_scales if tile.stabiliser.group.is_correlated else restore_planes
+        estimate = restore(
+            tile.whitening.white, coder, seen=tile.seen, origin=box[:2], progress=progress
+        )
+        return tile.values_for(estimate)
+
+    def _refined_share(self, coder: FittedCoder) -> float:
+        settings = self.settings
+        if not (settings.refine and coder.schedule.turns and settings.chroma):
+            return 0.0
+        apart = max(abs(math.log(settings.strength)), abs(math.log(settings.chroma)))
+        return max(1 - apart / math.log(UNREFINED_FROM), 0)
 
     def regions(self, box: Box, with_std: bool, progress: Progress) -> Iterator[Region]:
         for index in range(self.seen.count):
@@ -109,6 +128,7 @@ class Denoiser:
         with_std: bool = False,
         progress: Progress = no_progress,
     ) -> Restored:
+        """Denoise a region of another frame of the same kind."""
         still = self.seen.showing(frame)
         box = box or still.box
         return next(whole_frames(self._tiles(still, 0, box, with_std, progress), box)).restored
@@ -116,65 +136,36 @@ class Denoiser:
     def _tiles(
         self, series: Series, index: int, box: Box, with_std: bool, progress: Progress
     ) -> Iterator[Region]:
-        # Smoothing, whitening and the half-size pass all reach further than a patch.
-        margin = MARGIN if self.levels.kind is NoiseKind.WHITE else 2 * MARGIN
+        work = partial(self._tile, series, index, with_std)
+        return map_tiles(work, grid_of(box, self.found.margin, series.box), progress)
 
-        def work(tile: Tile, progress: Progress) -> Region:
-            frame, hot = series.read(index, tile.outer), None
-            inner = tile.inner.within(tile.outer).slices
-            if self.settings.hot_pixels and self.settings.strength:
-                hot = hot_pixels(frame, self.levels, Box(0, 0, *tile.outer.shape))
-            restored = self._restore_tile(frame, tile.outer, hot, with_std, progress)
-            std = None if restored.std is None else restored.std[inner]
-            filled = 0 if hot is None else int(hot[inner].any(axis=2).sum())
-            return Region(index, tile.inner, Restored(restored.pixels[inner], std, filled))
+    def _tile(
+        self, series: Series, index: int, with_std: bool, tile: Tile, progress: Progress
+    ) -> Region:
+        frame, inner = series.read(index, tile.outer), tile.inner.within(tile.outer)
+        canvas = Canvas(frame, inner, self.found.outliers(frame), with_std)
+        for group, (span, coder) in enumerate(zip(self.found.spans, self.coders, strict=True)):
+            if coder is not None:
+                prepared = self.found.prepare(group, series, index, tile.outer, canvas.hot)
+                its_progress = share_of(progress, group, len(self.coders))
+                values, std = self.denoise(prepared, coder, tile.outer, with_std, its_progress)
+                canvas.put(span, values, std, prepared.noise_power(values, inner))
+        return Region(index, tile.inner, canvas.restored())
 
-        return map_tiles(work, grid_of(box, margin, series.box), progress)
+    @property
+    def noise(self) -> NoiseModel:
+        """As measured or given, whatever the strength. The paper's methods correct it by eq. 53."""
+        return self.found.model.scaled([coder.noise if coder else 1.0 for coder in self.coders])
 
-    def _restore_tile(
-        self, tile: Frame, box: Box, hot: Flags | None, with_std: bool, progress: Progress
-    ) -> Restored:
-        pixels, count = tile.pixels.astype(result_type(tile.pixels)), len(self.fitted)
-        deviation = np.zeros(pixels.shape, np.float32) if with_std else None
-        for index, (group, span) in enumerate(self.levels.spans()):
-            part, spread = tile.channels(span), None
-            values, seen = finite_values(part, group, None if hot is None else hot[..., span])
-            if (fitted := self.fitted[index]) is not None:
-                its_progress = part_of(progress, index / count, (index + 1) / count)
-                values, spread = self._restore_group(
-                    group, fitted, values, seen, box, with_std, its_progress
-                )
-            unseen = part.unseen()
-            wanted = True if unseen is None else ~unseen
-            np.copyto(pixels[..., span], np.moveaxis(values, 0, -1), where=wanted)
-            if deviation is not None:
-                known = 0 if spread is None else np.moveaxis(spread, 0, -1)
-                deviation[..., span] = np.where(wanted, known, np.nan)
-        return Restored(pixels, deviation)
+    @property
+    def sigma(self) -> float:
+        return self.noise.sigma
 
-    def _restore_group(
-        self,
-        group: ChannelGroup,
-        fitted: FittedCoder,
-        noisy: Samples,
-        seen: Flags | None,
-        box: Box,
-        with_std: bool,
-        progress: Progress,
-    ) -> tuple[Samples, Floats | None]:
-        """The values and their deviation, as (channels, height, width)."""
-        settings = self.settings
-        observation = NoiseTransform(
-            noisy, group, strength=settings.strength, chroma=settings.chroma
-        )
-        restorer = restore_across_scales if group.is_correlated else restore_planes
-        estimate, variance = restorer(
-            observation.planes, fitted, seen=seen, origin=(box.top, box.left),
-            with_variance=with_std, progress=progress,
-        )  # fmt: skip
-        values = observation.values_of(estimate)
-        if not settings.follows_paper:
-            before = noisy if seen is None else np.where(seen, noisy, values)
-            for plane, its_before, channel in zip(values, before, group.channels, strict=True):
-                keep_flux(plane, its_before, channel.sigma)
-        return values, None if variance is None else observation.deviation_of(variance, values)
+    @property
+    def few_counts(self) -> bool:
+        return self.noise.few_counts and self.settings.strength > 0
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        unused = self.settings.chroma != 1 and not (self.seen.colour or self.seen.cells)
+        return ("--chroma has no effect on an image without colour",) if unused else ()

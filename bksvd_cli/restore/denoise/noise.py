@@ -1,55 +1,66 @@
-"""Measuring the noise of a series."""
+"""Measuring the noise of a series, on a bounded sample of it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from bksvd_cli.frames import Series
+from bksvd_cli.frames import Box, Frame, Series
 from bksvd_cli.model.noise.curve import Curve
-from bksvd_cli.model.noise.estimate import Sample, estimate_groups
+from bksvd_cli.model.noise.estimate import estimate_groups
+from bksvd_cli.model.noise.hot import impulse_values, impulses
 from bksvd_cli.model.noise.model import ChannelGroup, NoiseModel
-from bksvd_cli.reports import Progress, no_progress
-from bksvd_cli.settings import DenoiseSettings, NoiseKind
+from bksvd_cli.restore.sampling import read_part, sample_boxes
+from bksvd_cli.settings import NoiseKind
 
-MOST_FRAMES = 4  # Each one sampled has to be decoded.
-GLANCE = 0.1  # With sigma given, this share of the sample is enough to find the clipping.
+PART_SIDE = 256  # The gauge sees about this far.
 CONFIRMED = 1.25  # A given sigma this near the measured one is the noise that was clipped.
 
 
-def measure(
-    series: Series, kind: NoiseKind = NoiseKind.AUTO, progress: Progress = no_progress
-) -> NoiseModel:
-    """The noise model of a series, from a bounded sample of a few of its frames."""
-    return _measured(series, kind, 1, progress)
+class Sample(NamedTuple):
+    """Parts of a series, each with its frame's index and its box.
+
+    Attributes:
+        impulses: the values of any salt and pepper, which is marked in the parts as no data.
+    """
+
+    series: Series
+    places: Sequence[tuple[int, Box]]
+    parts: Sequence[Frame]
+    impulses: Sequence[float] = ()
+
+    @classmethod
+    def of(cls, series: Series, seed: int = 0, *, hot_pixels: bool = False) -> "Sample":
+        places = list(sample_boxes(series, seed, PART_SIDE))
+        parts = [read_part(series, *place) for place in places]
+        values = impulse_values(parts) if hot_pixels else []
+        if values:
+            parts = [part.without(impulses(part, values)) for part in parts]
+        return cls(series, places, parts, values)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is all of a still."""
+        return self.series.count == 1 and self.places[0][1] == self.series.box
+
+    def measure(self, kind: NoiseKind = NoiseKind.AUTO, *, glance: bool = False) -> NoiseModel:
+        groups: list[ChannelGroup] = []
+        for span in self.series.spans:
+            parts = [part.channels(span) for part in self.parts]
+            groups += estimate_groups(parts, self.series.limits, kind, glance=glance)
+        return NoiseModel(tuple(groups), self.series.channel_names)
 
 
-def noise_to_remove(series: Series, settings: DenoiseSettings) -> NoiseModel:
-    """The model that the settings ask for: measured, then brought to any sigma that they give."""
-    sigma, kind = settings.sigma, settings.noise
-    if kind is NoiseKind.AUTO and (sigma is not None or settings.follows_paper):
-        kind = NoiseKind.WHITE
-    if sigma is None:
-        return _measured(series, kind, 1)
-    model = _measured(series, kind, GLANCE if kind is NoiseKind.WHITE else 1)
-    if kind is not NoiseKind.WHITE and model.sigma and sigma:
-        return model.scaled([sigma / model.sigma] * len(model.groups))
+def measure(series: Series, kind: NoiseKind = NoiseKind.AUTO) -> NoiseModel:
+    return Sample.of(series).measure(kind)
+
+
+def white_at(sigma: float, glance: NoiseModel, spans: Sequence[slice]) -> NoiseModel:
+    """White noise of a given level, which is clipped if the image bears that level out."""
     channels = []
-    for channel in model.channels:
+    for channel in glance.channels:
         if not sigma / CONFIRMED < channel.sigma < sigma * CONFIRMED:
             channel = replace(channel, black=None, white=None)
         channels.append(replace(channel, curve=Curve.even(sigma**2, channel.mean), sigma=sigma))
-    spans = series.spans
-    return NoiseModel(tuple(ChannelGroup.white(tuple(channels[span])) for span in spans))
-
-
-def _measured(
-    series: Series, kind: NoiseKind, effort: float, progress: Progress = no_progress
-) -> NoiseModel:
-    count = min(series.count, MOST_FRAMES)
-    samples: dict[int, Sample] = {}
-    for index in range(count):
-        progress("Measuring the noise", index / count)
-        frame = series.read((2 * index + 1) * series.count // (2 * count))
-        for span in series.spans:
-            sample = samples.setdefault(span.start, Sample(kind))
-            sample.add(frame.channels(span), effort / count)
-    groups = (estimate_groups(sample, series.limits) for sample in samples.values())
-    return NoiseModel(tuple(group for part in groups for group in part))
+    return NoiseModel(
+        tuple(ChannelGroup.white(tuple(channels[span])) for span in spans), glance.names
+    )

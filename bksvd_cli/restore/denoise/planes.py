@@ -4,17 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from bksvd_cli.frames import Estimate, Flags, Floats
-from bksvd_cli.model.groups import refine
+from bksvd_cli.frames import Flags, Floats
+from bksvd_cli.model.groups import filter_groups
 from bksvd_cli.model.pyramid import enlarged
-from bksvd_cli.model.scales import with_coarse_scale
+from bksvd_cli.model.scales import Blend, with_coarse_scale
 from bksvd_cli.model.sparse.coding import code_plane
-from bksvd_cli.model.uncertainty import error_variance
 from bksvd_cli.reports import Progress, no_progress, part_of
 from bksvd_cli.restore.adapt import FittedCoder
 
-LEAST_SIDE = 4  # The error map takes slopes at half size.
 CODING_COST = 4000  # Coding a patch, in the units of `GroupPass.cost`.
+SHADING = Blend(0.8, 2.0)  # The two scales' errors are partly independent, so a blend beats either.
+BLOTCHES = Blend(1.0, 1.2)  # At half the size, correlated noise is nearer to white.
+HALVINGS = 2
+COARSE_TIME = 0.2  # The smaller sizes' share, to pace progress.
+SMALLEST_SIDE = 64  # Half of anything smaller has too few patches to compare.
 
 
 def _sparse_estimate(
@@ -36,6 +39,7 @@ def _sparse_estimate(
         plane if seen is None else np.where(seen, plane, estimate),
         lambda half, half_origin: code_plane(half, coder, replace(coarse, origin=half_origin)),
         origin,
+        SHADING,
     )
 
 
@@ -45,9 +49,8 @@ def restore_planes(
     *,
     seen: Flags | None = None,
     origin: tuple[int, int] = (0, 0),
-    with_variance: bool = False,
     progress: Progress = no_progress,
-) -> Estimate:
+) -> Floats:
     """Code each plane, then filter groups over all of them, matched on the first.
 
     Args:
@@ -65,7 +68,7 @@ def restore_planes(
             replace(schedule, passes=()),
             np.ones((height, width), bool) if seen is None else seen,
         )
-    side = max([coder.size, LEAST_SIDE] + [settings.least_side for settings in schedule.passes])
+    side = max([coder.size] + [settings.least_side for settings in schedule.passes])
     planes = enlarged(planes, side, "symmetric")
     seen = None if seen is None else enlarged(seen, side, "constant" if thin else "symmetric")
 
@@ -77,11 +80,35 @@ def restore_planes(
         pilot[index] = _sparse_estimate(plane, fitted, seen, origin, plane_progress)
     if seen is not None:
         planes = np.where(seen, planes, pilot)
-    result = refine(
+    result = filter_groups(
         pilot, planes, schedule.passes, origin=origin, progress=part_of(progress, coded, 1)
     )
-    inside = np.s_[:, :height, :width]
-    if not with_variance:
-        return Estimate(result[inside])
-    variance = error_variance(planes, result, coder, schedule)
-    return Estimate(result[inside], variance[inside])
+    return result[:, :height, :width]
+
+
+def restore_across_scales(
+    planes: Floats,
+    fitted: FittedCoder,
+    *,
+    seen: Flags | None = None,
+    origin: tuple[int, int] = (0, 0),
+    progress: Progress = no_progress,
+    halvings: int = HALVINGS,
+) -> Floats:
+    """Like `restore_planes`, and again at smaller sizes for blotches that exceed a patch."""
+    last = halvings == 0 or min(planes.shape[1:]) < SMALLEST_SIDE
+    fine = restore_planes(
+        planes, fitted, seen=seen, origin=origin,
+        progress=part_of(progress, 0, 1 if last else 1 - COARSE_TIME),
+    )  # fmt: skip
+    if last:
+        return fine
+
+    def coarse(half: Floats, origin: tuple[int, int]) -> Floats:
+        rest = part_of(progress, 1 - COARSE_TIME, 1)
+        return restore_across_scales(
+            half, fitted, origin=origin, progress=rest, halvings=halvings - 1
+        )
+
+    filled = planes if seen is None else np.where(seen, planes, fine)
+    return with_coarse_scale(fine, filled, coarse, origin, BLOTCHES)

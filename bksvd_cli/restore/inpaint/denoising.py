@@ -1,5 +1,7 @@
 """Denoising a frame whose gaps were filled."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bksvd_cli.frames import Box, Floats, Frame, Restored
@@ -44,7 +46,7 @@ def denoise_filled(
         # Roots first, since the squares of a file's values may not fit float32.
         beyond = np.sqrt(FILL_SHARE * np.maximum(own - sigmas, 0)) * np.sqrt(own + sigmas)
         deviation = np.hypot(deviation, np.hypot(beyond, sigmas * np.sqrt(NOISE_SHARE * shares)))
-    return Restored(result.pixels, deviation, damage.crop(region).count())
+    return replace(result, std=deviation, filled=damage.crop(region).count())
 
 
 def _missing_shares(damage: Damage) -> Floats:

@@ -1,6 +1,7 @@
 """Fitting the scale, the dictionary and the grain with which a series is filled."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,7 +69,7 @@ def fit_fillers(
     # Fine texture can pass for correlated noise, and between scattered gaps for any noise.
     doubtful = correlated or (settings.sigma is None and all_seen.mean() < MOSTLY_SEEN)
     tuned = not settings.follows_paper
-    for channels in sample.spans:
+    for channels in replace(sample, cells=False).spans:
         first, stop = channels.start, channels.stop
         seen, sigma = all_seen[channels], math.hypot(*sigmas[channels]) / math.sqrt(stop - first)
         offsets, contrast = _levels(frame.pixels[..., channels], seen)

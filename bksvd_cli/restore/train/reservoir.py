@@ -8,10 +8,11 @@ import numpy as np
 
 from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Series
 from bksvd_cli.kernels.lanes import aligned_zeros
-from bksvd_cli.model.noise.white import white_sigma
+from bksvd_cli.model.noise.estimate import estimate_groups
 from bksvd_cli.model.sparse.learning import TrainingPatches
 from bksvd_cli.restore.adapt import training_patches
 from bksvd_cli.restore.sampling import median_and_contrast, sample_parts
+from bksvd_cli.settings import NoiseKind
 
 MODEL_ERROR = 1 / 60  # Of the contrast: what a few atoms leave of a noise-free photograph.
 LEAST_NOISE_PIXELS = 1024  # With fewer, detail cannot be told from noise, and is taken for detail.
@@ -56,9 +57,8 @@ def sources_in(series: Series, sigma: float | None, seed: int) -> Iterator[GreyS
 
 
 def _noise_of(planes: tuple[tuple[Doubles, Flags | None], ...]) -> float:
-    width = min(plane.shape[1] for plane, _ in planes)
-    strips = [p if seen is None else np.where(seen, p, np.nan) for p, seen in planes]
-    return white_sigma(np.vstack([strip[:, :width] for strip in strips]))
+    parts = [Frame(p[..., None], None if seen is None else ~seen[..., None]) for p, seen in planes]
+    return estimate_groups(parts, None, NoiseKind.WHITE)[0].channels[0].sigma
 
 
 class Reservoir:

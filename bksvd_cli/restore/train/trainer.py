@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -103,7 +103,7 @@ def learn(
         raise UsageError(f"--patches can be at most {MOST_SAMPLES // size**2} at this patch size.")
     reservoir, squares = Reservoir(capacity, size, settings.seed), np.zeros(2)
     for series, masks in sources:
-        cells, masks = as_cells(series), masks_of_cells(series, masks)
+        cells, masks = replace(as_cells(series), cells=False), masks_of_cells(series, masks)
         seen = cells if masks is None else with_damage(cells, masks)
         for source in sources_in(seen, settings.sigma, settings.seed):
             squares += reservoir.offer(source) * np.square([source.unit, source.sigma])

@@ -1,15 +1,13 @@
 """One channel's sample: what in it can show noise, where it is clipped, and its white level."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from bksvd_cli.frames import Doubles, Flags, Frame, Samples
-from bksvd_cli.model.noise.blocks import Blocks, cut_blocks, join_blocks
+from bksvd_cli.frames import Doubles, Flags, Samples
+from bksvd_cli.model.noise.blocks import Blocks
 from bksvd_cli.model.noise.clipping import variance_left
-from bksvd_cli.model.noise.drawn import may_hold_noise
 from bksvd_cli.model.noise.flat import (
     FEWEST_FLAT,
     SIDE,
@@ -26,7 +24,7 @@ BRIGHTNESS_BINS = 14
 MOST_CLIPPED = 0.3  # Where a larger share is clipped, too little noise is left to measure.
 CHANCE_CLIPPED = 0.1  # A block with this much over twice the usual share touches a saturated area.
 PILE = 0.002  # An extreme value that this share of the samples have is a limit.
-SPIKE_POWER, SPIKE_SHARE = 8.0, 0.3  # Over the quieter blocks' power; of it in one pixel.
+LEAST_PLAUSIBLE = 0.1  # Of the blocks that vary. Type on clean paper leaves fewer.
 FEWEST_LEVELS = 32  # Fewer distinct values are counts or inks, not a rounded scale.
 VALUES_SORTED = 10_000  # To find the step between stored values.
 
@@ -37,7 +35,7 @@ class Survey:
 
     Attributes:
         low, high: mean power in the lower and the higher frequencies.
-        usable: the block may hold noise: it is neither constant nor drawn.
+        usable: the block may hold noise: it varies, and not far more than the gauge allows.
         bins: which range of brightness each block is in.
         black, white: the values at which the channel is clipped, if it is.
         at_black, at_white: each block's share of samples at those values.
@@ -56,6 +54,14 @@ class Survey:
     at_white: Doubles
     quantum: float
     rounding: float
+
+    def only(self, plausible: Flags) -> "Survey":
+        """Without the other blocks; and without any if the few that are left are chance."""
+        usable = self.usable & plausible
+        usable &= usable.sum() >= LEAST_PLAUSIBLE * self.usable.sum()
+        return replace(
+            self, usable=usable, bins=brightness_bins(self.means, usable, BRIGHTNESS_BINS)
+        )
 
     @cached_property
     def unclipped(self) -> "Survey":
@@ -101,15 +107,6 @@ class Survey:
         return max(variance, self.rounding)
 
 
-def white_sigma(plane: Samples, unseen: Flags | None = None, limits: Limits = None) -> float:
-    """The deviation of white noise in a (height, width) plane, in its units; 0 if none shows."""
-    frame = Frame(plane[..., None], None if unseen is None else unseen[..., None])
-    blocks = join_blocks([cut_blocks(frame, SIDE, MOST_BLOCKS)])
-    if blocks is None:
-        return 0.0
-    return math.sqrt(survey(blocks, 0, limits).unclipped.variance())
-
-
 def survey(blocks: Blocks, channel: int, limits: Limits) -> Survey:
     samples, means = blocks.samples[channel], blocks.means[channel]
     low, high = (power * blocks.unit**2 for power in band_powers(blocks.coefficients[channel]))
@@ -117,7 +114,7 @@ def survey(blocks: Blocks, channel: int, limits: Limits) -> Survey:
     (black, at_black), (white, at_white) = (
         _pile(samples, extreme, limits) for extreme in (samples.min(), samples.max())
     )
-    usable = may_hold_noise(samples, low, high) & ~_spiked(samples, means, low, high)
+    usable = low + high > 0
     if len(values) <= 2 and at_black.mean() + at_white.mean() == 1:
         usable[:] = False  # Black and white alone: a drawing, a mask or a halftone.
     quantum = _quantum(values)
@@ -134,15 +131,6 @@ def _pile(samples: Samples, extreme: float, limits: Limits) -> tuple[float | Non
     if extreme in (limits or ()) or np.count_nonzero(there) > max(PILE * there.size, SIDE**2):
         return float(extreme), np.count_nonzero(there, axis=1) / there.shape[1]
     return None, np.zeros(len(samples))
-
-
-def _spiked(samples: Samples, means: Doubles, low: Doubles, high: Doubles) -> Flags:
-    """Blocks with a hot pixel, whose spectrum is as flat as that of strong noise."""
-    varying = high[high > 0]
-    spiked = high > SPIKE_POWER * (np.quantile(varying, 0.25) if len(varying) else 0)
-    peaks = np.abs(samples[spiked] - means[spiked, None]).max(axis=1)
-    spiked[spiked] = peaks**2 > SPIKE_SHARE * SIDE**2 * (low + high)[spiked] / 2
-    return spiked
 
 
 def _quantum(values: Doubles) -> float:

@@ -1,0 +1,1 @@
+"""The two small trained networks: their shapes, their weights, and what runs them."""

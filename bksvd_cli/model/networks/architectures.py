@@ -1,0 +1,64 @@
+"""The gauge and the refiner, as U-nets. `runtime.py` runs them, and `training/` trains them."""
+
+from typing import Protocol, TypeVar
+
+Map = TypeVar("Map")
+
+GAUGE_WIDTH, GAUGE_LEVELS = 64, 4
+GAUGE_OUTPUTS = 18  # A log level for five bands of three planes, and each plane's doubt.
+REFINER_WIDTHS = (48, 96, 128)  # At half, a quarter and an eighth of the size.
+REFINER_OUTPUTS = 24  # For 2x2 pixels: the corrections of three planes, and their log variances.
+
+
+class Layers(Protocol[Map]):
+    """Weights by name. A result is added `onto` a map, which may be changed in place."""
+
+    def convolve(
+        self,
+        name: str,
+        source: Map,
+        width: int,
+        size: int = 3,
+        *,
+        stride: int = 1,
+        rectify: bool = False,
+        onto: Map | None = None,
+    ) -> Map:
+        """To `width` channels, with zeros beyond the border."""
+
+    def enlarge(self, name: str, source: Map, width: int, size: int, *, onto: Map) -> Map:
+        """To twice the size, by a transposed convolution of size 2, or a repeated one of 1."""
+
+
+def _residual(layers: Layers[Map], name: str, x: Map, width: int) -> Map:
+    inner = layers.convolve(f"{name}.a", x, width, rectify=True)
+    return layers.convolve(f"{name}.b", inner, width, onto=x)
+
+
+def gauge(layers: Layers[Map], detail: Map, clues: Map) -> Map:
+    """From each pixel's detail and each 8x8 block's clues, to readings for each block."""
+    width = GAUGE_WIDTH
+    x = layers.convolve("pixels.0", detail, 32, 4, stride=2, rectify=True)
+    x = layers.convolve("pixels.2", x, 48, stride=2, rectify=True)
+    x = layers.convolve("pixels.4", x, width, stride=2, onto=layers.convolve("first", clues, width))
+    kept = [_residual(layers, "ins.0", x, width)]
+    for level in range(1, GAUGE_LEVELS):
+        x = layers.convolve(f"down.{level - 1}", kept[-1], width, 2, stride=2)
+        kept.append(_residual(layers, f"ins.{level}", x, width))
+    x = _residual(layers, f"outs.{GAUGE_LEVELS - 1}", kept.pop(), width)
+    for level in reversed(range(GAUGE_LEVELS - 1)):
+        x = layers.enlarge(f"up.{level}", x, width, 1, onto=kept[level])
+        x = _residual(layers, f"outs.{level}", x, width)
+    return layers.convolve("last", x, GAUGE_OUTPUTS, 1)
+
+
+def refiner(layers: Layers[Map], clues: Map) -> Map:
+    """From the clues of each 2x2 cell, to its outputs."""
+    a, b, c = REFINER_WIDTHS
+    half = _residual(layers, "in1.0", layers.convolve("first", clues, a), a)
+    quarter = _residual(layers, "in2.0", layers.convolve("down1", half, b, 2, stride=2), b)
+    x = layers.convolve("down2", quarter, c, 2, stride=2)
+    x = _residual(layers, "middle.1", _residual(layers, "middle.0", x, c), c)
+    x = _residual(layers, "out2.0", layers.enlarge("up2", x, b, 2, onto=quarter), b)
+    x = _residual(layers, "out1.0", layers.enlarge("up1", x, a, 2, onto=half), a)
+    return layers.convolve("last", x, REFINER_OUTPUTS)

@@ -1,0 +1,192 @@
+"""A tile in the file's units, turned into planes with white noise of variance 1, and back."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bksvd_cli.frames import Box, Doubles, Flags, Floats, Frame, Samples
+from bksvd_cli.model.blurs import blur
+from bksvd_cli.model.noise import gauge, levels
+from bksvd_cli.model.noise.bands import Bands, at_pixels, block_means, total_level
+from bksvd_cli.model.noise.clipping import variance_left
+from bksvd_cli.model.noise.curve import ANSCOMBE
+from bksvd_cli.model.noise.model import ChannelGroup
+from bksvd_cli.model.noise.stabilising import TONE_WIDTH, Stabiliser, finite_values, rotate
+from bksvd_cli.model.noise.whitening import FlatWhitening, ShapedWhitening, Whitening
+from bksvd_cli.model.pyramid import smooth_fill
+from bksvd_cli.model.refiner import Scene
+
+LEAST_STRENGTH = 1e-3  # Keeps the planes finite.
+POWER_STEP = 5  # Pixels between those that a mean of the noise is taken on.
+MAP_WIDTH = 1.0  # A map that was made from noisy counts must not follow their noise.
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """One tile of a group's channels.
+
+    Attributes:
+        seen: (height, width); None if all was.
+        strengths: for each plane, the factor on its noise.
+    """
+
+    stabiliser: Stabiliser
+    whitening: Whitening
+    seen: Flags | None
+    strengths: Doubles
+
+    @cached_property
+    def depth(self) -> Floats:
+        """The noise of a stabilised channel; it broadcasts to a plane."""
+        stds = self.whitening.stds
+        return np.sqrt(np.einsum("cij,cij->ij", stds, stds) / len(self.stabiliser.values))
+
+    def values_for(self, estimate: Floats) -> Samples:
+        """The file's values (channels, height, width), for an estimate of the white planes."""
+        change = self.whitening.change_for(estimate)
+        change[self.strengths <= LEAST_STRENGTH] = 0
+        return self.stabiliser.values_after(change, min(float(self.strengths[0]), 1) * self.depth)
+
+    def noise_power(self, values: Samples, box: Box) -> float:
+        """The mean variance of the noise in a region, in the file's units, around `values`."""
+        some = np.s_[:, box.top : box.bottom : POWER_STEP, box.left : box.right : POWER_STEP]
+        planes = np.broadcast_to(self.whitening.stds, self.whitening.white.shape)[some]
+        stds = self.stabiliser.stds_of(planes, values[some], stabilised=False)
+        return float(np.mean(np.square(stds, dtype=np.float64)))
+
+    def noise_stds(self) -> Floats:
+        """Of each sample, in the file's units."""
+        smooth = np.array([blur(plane, TONE_WIDTH) for plane in self.stabiliser.planes])
+        around = self.stabiliser.values_after(smooth - self.stabiliser.planes, 0)
+        return self.stabiliser.stds_of(self.whitening.stds, around, stabilised=False)
+
+
+class Refinement:
+    """A patch estimate as the refiner takes it, and the way from its answers to the file's units."""
+
+    def __init__(self, tile: Prepared, values: Samples, grade: float) -> None:
+        self._stabiliser, self._values = tile.stabiliser, values
+        noisy, self._units = tile.stabiliser.values, tile.stabiliser.units_at(values)
+        removed = np.empty(values.shape, np.float32)
+        for index, unit in enumerate(self._units):
+            np.divide(noisy[index] - values[index], unit, out=removed[index], casting="same_kind")
+        if tile.seen is not None:
+            removed *= tile.seen
+        unit = tile.depth * np.float32(math.sqrt(len(values) / len(tile.strengths)))
+        planes = rotate(tile.stabiliser.basis, removed), tile.stabiliser.planes_of(values)
+        self.scene = Scene(*planes, unit, tile.whitening.levels, grade)
+
+    def change_for(self, correction: Floats) -> Samples:
+        return self._stabiliser.mean_free(
+            rotate(self._stabiliser.basis.T, correction * self.scene.unit), self._units
+        )
+
+    def stds_for(self, variance: Floats) -> Floats:
+        return self._stabiliser.stds_of(np.sqrt(variance) * self.scene.unit, self._values)
+
+    def correction_towards(self, truth: Samples) -> Floats:
+        """The inverse of `change_for`, for training."""
+        errors = np.array(
+            [e / unit for e, unit in zip(truth - self._values, self._units, strict=True)]
+        )
+        return (rotate(self._stabiliser.basis, errors) / self.scene.unit).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Preparer:
+    """How the noise of one group of channels is found in each tile.
+
+    Attributes:
+        gauged: parts of the series, if the gauge is to read each tile; else the model is followed.
+        stack: each frame may have a level of its own.
+    """
+
+    group: ChannelGroup
+    gauged: Sequence[Frame] = ()
+    stack: bool = False
+    strength: float = 1.0
+    chroma: float = 1.0
+
+    @cached_property
+    def contrast(self) -> gauge.Contrast:
+        tiles = (Stabiliser(finite_values(part, self.group)[0], self.group) for part in self.gauged)
+        return gauge.Contrast.of([Bands(tile.planes[0]) for tile in tiles])
+
+    def prepare(self, frame: Frame, stated: Floats | None = None) -> Prepared:
+        """`stated` has each sample's standard deviation, (channels, height, width), if it is known."""
+        group, (values, seen) = self.group, finite_values(frame, self.group)
+        stabiliser, count = Stabiliser(values, group), group.noisy_planes
+        strengths = np.maximum(
+            [self.strength] + [self.strength * self.chroma] * (count - 1), LEAST_STRENGTH
+        )
+        model = np.array([spectrum.levels for spectrum in group.spectra[:count]])
+        depth = None if stated is None else _stated_depth(stated, stabiliser)
+        whitening: Whitening
+        if group.is_correlated:
+            bands = gauge.bands_of(stabiliser.planes)
+            local = self._gauged_levels(frame, bands) if self.gauged else self._model_levels(bands)
+            if depth is not None:
+                totals = np.sqrt(np.square(total_level(local)).sum(axis=0) / len(values))
+                local *= np.sqrt(block_means(np.square(depth))) / totals
+            whitening = ShapedWhitening(bands, local, model.max(axis=1), strengths)
+        else:
+            if depth is None and self.gauged:
+                depth = self._gauged_depth(frame, stabiliser, model[:, 0])
+            whitening = FlatWhitening(stabiliser.planes, model[:, 0], depth, strengths)
+        return Prepared(stabiliser, whitening, seen, strengths)
+
+    def _gauged_levels(self, frame: Frame, bands: Sequence[Bands]) -> Floats:
+        readable = levels.seen_blocks(frame)
+        if not readable.any():
+            return self._model_levels(bands)
+        found = levels.believed(gauge.read_noise(bands, self.contrast), self.contrast.floor)
+        return smooth_fill(found, readable)
+
+    def _model_levels(self, bands: Sequence[Bands]) -> Floats:
+        height, width = bands[0].shape
+        brightness = block_means(bands[0].blurs[0][:height, :width]).astype(np.float64)
+        spectra = self.group.spectra[: len(bands)]
+        return np.array(
+            [np.multiply.outer(s.levels, s.tone.deviation(brightness)) for s in spectra], np.float32
+        )
+
+    def _gauged_depth(self, frame: Frame, stabiliser: Stabiliser, model: Doubles) -> Floats | None:
+        """None where the model holds throughout."""
+        readable = levels.seen_blocks(frame)
+        if not readable.any():
+            return None
+        readings = gauge.read_noise(gauge.bands_of(stabiliser.planes), self.contrast)
+        left = []
+        for channel, values in zip(self.group.channels, stabiliser.values, strict=True):
+            share = variance_left(levels.clipped_shares(values, channel.black, channel.white))
+            if gain := channel.curve.gain:  # Few photons do not reach variance 1.
+                own = channel.curve.variance(
+                    block_means(values - channel.mean) + np.float64(channel.mean)
+                )
+                share = share * own / (own + ANSCOMBE * gain**2 * np.exp(-own / gain**2))
+            left.append(share)
+        expected = np.mean(model**2) * np.mean(left, axis=0) + self.contrast.floor**2
+        excess = smooth_fill(
+            (levels.log_level(readings) - np.log(expected) / 2).astype(np.float32), readable
+        )
+        depths = levels.depths(
+            excess, readings.doubts[0], uneven=self.group.uneven, stack=self.stack
+        )
+        return depths[:1, :1] if not np.ptp(depths) else at_pixels(depths, frame.pixels.shape)
+
+
+def _stated_depth(stated: Floats, stabiliser: Stabiliser) -> Floats:
+    """A map's level on the stabilised scale, over all channels. Gaps in it are bridged."""
+    around = np.array([v - (v[0, 0] + blur(v - v[0, 0], TONE_WIDTH)) for v in stabiliser.values])
+    units = stabiliser.units_at(stabiliser.values - around)
+    variances = np.mean(
+        [np.square(std / unit) for std, unit in zip(stated, units, strict=True)], axis=0
+    )
+    known = np.isfinite(variances)
+    variances = (
+        smooth_fill(np.where(known, variances, 0), known) if known.any() else np.ones(known.shape)
+    )
+    return np.sqrt(np.maximum(blur(variances, MAP_WIDTH), LEAST_STRENGTH**2))

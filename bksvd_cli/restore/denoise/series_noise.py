@@ -1,0 +1,168 @@
+"""Where the noise of a series comes from: the user's word, the file's, or the pixels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bksvd_cli.errors import ImageError
+from bksvd_cli.frames import Box, Flags, Floats, Frame, Series
+from bksvd_cli.model.noise.curve import Curve
+from bksvd_cli.model.noise.hot import hot_pixels, impulses
+from bksvd_cli.model.noise.model import NoiseModel
+from bksvd_cli.parallel import ordered_map
+from bksvd_cli.restore.denoise.noise import Sample, white_at
+from bksvd_cli.restore.denoise.preparing import Prepared, Preparer
+from bksvd_cli.restore.tiles import MARGIN
+from bksvd_cli.settings import DenoiseSettings, NoiseKind
+
+NoiseMap = Callable[[int, Box], Floats]
+"""Each sample's standard deviation in a region of a frame; it broadcasts to the pixels."""
+
+WITHOUT_TEXTURE = 0.99  # A measured white level includes about 1% of the picture's finest detail.
+
+
+@dataclass(frozen=True)
+class SeriesNoise:
+    """The noise of a series, and the means to make each of its tiles white.
+
+    Attributes:
+        model: as measured or given, whatever the strength.
+        preparers: for each of the model's groups.
+        stated: a map that the tiles follow.
+    """
+
+    sample: Sample
+    settings: DenoiseSettings
+    model: NoiseModel
+    preparers: tuple[Preparer, ...]
+    stated: NoiseMap | None = None
+    _kept: dict[int, Prepared] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, series: Series, settings: DenoiseSettings, given: NoiseModel | NoiseMap | None = None
+    ) -> "SeriesNoise":
+        sample = Sample.of(series, settings.seed, hot_pixels=settings.hot_pixels)
+        kind, sigma, stated, factor = settings.noise, settings.sigma, None, 1.0
+        if kind is NoiseKind.AUTO and (sigma is not None or settings.follows_paper):
+            kind = NoiseKind.WHITE
+        if isinstance(given, NoiseModel):
+            model = _checked(given, series)
+        elif sigma is not None and kind is NoiseKind.WHITE:
+            model = white_at(sigma, sample.measure(kind, glance=True), series.spans)
+        else:
+            model = sample.measure(kind)
+            if given:
+                model, stated = _following(model, given, sample), given
+            elif sigma is not None and model.sigma and sigma:
+                factor = sigma / model.sigma
+            elif sigma is not None:
+                model = white_at(sigma, model, series.spans)
+
+        measured = not isinstance(given, NoiseModel) and kind in (
+            NoiseKind.AUTO,
+            NoiseKind.CORRELATED,
+        )
+        preparers = []
+        for group, span in model.spans():
+            # One reading of a whole still has already shown that its model holds everywhere.
+            gauged = group.uneven or (measured and (group.is_correlated or not sample.is_whole))
+            strength = settings.strength * factor
+            if sigma is None and not settings.follows_paper and model.kind is NoiseKind.WHITE:
+                strength *= WITHOUT_TEXTURE
+            parts = [part.channels(span) for part in sample.parts] if gauged else []
+            preparers.append(Preparer(group, parts, series.count > 1, strength, settings.chroma))
+        return cls(
+            sample, settings, model.scaled([factor] * len(preparers)), tuple(preparers), stated
+        )
+
+    @property
+    def spans(self) -> list[slice]:
+        return [span for _, span in self.model.spans()]
+
+    @property
+    def margin(self) -> int:
+        """The gauge, smoothing and the smaller sizes all reach further than a patch."""
+        return (
+            MARGIN if self.model.kind is NoiseKind.WHITE and not self.model.uneven else 2 * MARGIN
+        )
+
+    def outliers(self, frame: Frame) -> Flags | None:
+        """The samples that --hot-pixels fills."""
+        if not (self.settings.hot_pixels and self.settings.strength):
+            return None
+        salt = impulses(frame, self.sample.impulses)
+        return salt | hot_pixels(frame.without(salt), self.model.channels)
+
+    def prepared_sample(self, group: int) -> list[Prepared]:
+        """To learn from. Eq. 53 would learn a strength away, so the paper's methods get none."""
+        preparer, sample = self.preparers[group], self.sample
+        if self.settings.follows_paper:
+            preparer = replace(preparer, strength=1.0)
+        if preparer.gauged:
+            preparer.contrast  # noqa: B018  Worked out once, before the threads need it.
+
+        def prepare(number: int) -> Prepared:
+            part = sample.parts[number].channels(self.spans[group])
+            return preparer.prepare(part, self._stated(group, *sample.places[number]))
+
+        tiles = list(
+            (ordered_map if len(sample.parts) > 1 else map)(prepare, range(len(sample.parts)))
+        )
+        if sample.is_whole and not (self.settings.follows_paper or self.settings.hot_pixels):
+            self._kept[group] = tiles[0]
+        return tiles
+
+    def prepare(
+        self, group: int, series: Series, index: int, box: Box, lost: Flags | None = None
+    ) -> Prepared:
+        """One group's channels in a region of a frame, without the samples that are `lost`."""
+        if series is self.sample.series and box == series.box and group in self._kept:
+            return self._kept.pop(group)
+        frame, preparer = series.read(index, box), self.preparers[group]
+        part = (frame if lost is None else frame.without(lost)).channels(self.spans[group])
+        tile = preparer.prepare(
+            part, self._stated(group, index, box) if series is self.sample.series else None
+        )
+        if lost is not None and preparer.group.is_correlated and frame.unseen() is None:
+            return replace(
+                tile, seen=None
+            )  # Whitening has spread the gap, so its rough fill stands.
+        return tile
+
+    def _stated(self, group: int, index: int, box: Box) -> Floats | None:
+        if self.stated is None:
+            return None
+        stds = np.broadcast_to(self.stated(index, box), (*box.shape, self.sample.series.shape[2]))
+        return np.moveaxis(stds[..., self.spans[group]], -1, 0)
+
+
+def _checked(model: NoiseModel, series: Series) -> NoiseModel:
+    if len(model.channels) != series.shape[2]:
+        raise ImageError(
+            f"the noise model is for {len(model.channels)} channel(s), but the image has {series.shape[2]}",
+            "Estimate the model from an image of the same kind",
+        )
+    return model
+
+
+def _following(model: NoiseModel, stated: NoiseMap, sample: Sample) -> NoiseModel:
+    """The measured model, at the map's root mean square level."""
+    count = len(model.channels)
+    stds = [
+        np.broadcast_to(stated(i, box), (*box.shape, count)).reshape(-1, count)
+        for i, box in sample.places
+    ]
+    squares = np.ma.masked_invalid(np.square(np.concatenate(stds), dtype=np.float64))
+    sigmas = iter(np.sqrt(squares.mean(axis=0).filled(0)).tolist())
+    groups = []
+    for group in model.groups:
+        channels = [
+            replace(
+                c, sigma=sigma, curve=Curve.even(sigma**2, c.mean) if c.curve.is_even else c.curve
+            )
+            for c, sigma in zip(group.channels, sigmas, strict=False)
+        ]
+        groups.append(replace(group, channels=tuple(channels)))
+    return replace(model, groups=tuple(groups))

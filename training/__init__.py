@@ -1,0 +1,1 @@
+"""Trains the gauge and the refiner. It needs PyTorch, and is not part of the package."""
