@@ -45,9 +45,21 @@ class Result:
     notes: list[str] = field(default_factory=list)
 
 
+class Skipped(Exception):
+    """An earlier run did the work, and reported `result`. `warnings` say what it left undone."""
+
+    def __init__(self, result: Result, warnings: list[str]) -> None:
+        super().__init__(result, warnings)
+        self.result, self.warnings = result, warnings
+
+
 @dataclass(frozen=True)
 class Report:
-    """How one input ended. Standard input and output are named "-"."""
+    """How one input ended. Standard input and output are named "-".
+
+    Attributes:
+        warnings: those of this run, for an input that was skipped. `result` has the earlier run's.
+    """
 
     input: str
     output: str | None
@@ -55,6 +67,7 @@ class Report:
     seconds: float = 0.0
     result: Result = field(default_factory=Result)
     error: str | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 class Watcher(Protocol):

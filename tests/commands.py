@@ -42,6 +42,17 @@ def environment(**changes):
     return {**os.environ, "PYTHONPATH": str(ROOT), **{k: str(v) for k, v in changes.items()}}
 
 
+def hooked(folder, source):
+    """The variables under which a child audits itself with the `hook` that `source` defines."""
+    (folder / "sitecustomize.py").write_text(
+        "import os, sys, time, traceback\n"
+        "def called_by(name):\n"
+        "    return any(frame.f_code.co_name == name for frame, _ in traceback.walk_stack(None))\n"
+        f"{source}\nsys.addaudithook(hook)\n"
+    )
+    return {"PYTHONPATH": os.pathsep.join(map(str, (folder, ROOT)))}
+
+
 def start(*arguments, cwd=None, env=None, **options):
     """A running command whose streams are pipes, unless `options` says otherwise."""
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

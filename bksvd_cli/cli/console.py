@@ -52,7 +52,7 @@ def json_line(report: Report) -> str:
         "status": report.status,
         "sigma": report.result.sigma,
         "seconds": round(report.seconds, 3),
-        "warnings": report.result.warnings,
+        "warnings": [*report.result.warnings, *report.warnings],
     }
     if report.error is not None:
         fields["error"] = report.error
@@ -126,6 +126,9 @@ class Console:
                 if warning not in self._errors:
                     messages.warn(f"{report.input}: {warning}")
             self.announce(report)
+        elif report.warnings:
+            for warning in report.warnings:
+                messages.warn(f"{report.input}: {warning}")
         elif self._files == 1:
             self.notice(f"{report.input} -> {report.output}: finished by an earlier run")
         if self._as_json:

@@ -59,15 +59,17 @@ class Target:
         extension: names the format; None for the input's. Formats are compared by identity, so
             one cannot travel to a cluster itself.
         mirrored: it lies in an output folder, whose subfolders are made as needed.
+        derived: bksvd chose its name, from the input's.
     """
 
     path: Path | None
     extension: str | None = None
     mirrored: bool = False
+    derived: bool = False
 
     @classmethod
-    def of(cls, path: Path | None, format: Format | None, *, mirrored: bool = False) -> "Target":
-        return cls(path, format.suffixes[0] if format else None, mirrored)
+    def of(cls, path: Path | None, format: Format | None, **kind: bool) -> "Target":
+        return cls(path, format.suffixes[0] if format else None, **kind)
 
     @property
     def format(self) -> Format | None:
@@ -84,15 +86,20 @@ class Task:
 
     Attributes:
         reads: the files that the result depends on, the input among them.
-        records: the folder of records, where the outputs have one.
         refusal: why this task must fail, if planning already showed it.
+        pipes: for each temporary copy among `reads`, the pipe that the user named.
     """
 
     source: Source
     reads: dict[Role, Path] = field(default_factory=dict)
     writes: dict[Role, Target] = field(default_factory=dict)
-    records: Path | None = None
     refusal: FileError | None = None
+    pipes: dict[Path, Path] = field(default_factory=dict)
+
+    @property
+    def files(self) -> list[Path]:
+        """The paths of the outputs, less standard output."""
+        return [target.path for target in self.writes.values() if target.path]
 
     def absolute(self) -> "Task":
         """The same task, for a process with another working folder."""
@@ -105,7 +112,6 @@ class Task:
             source=replace(self.source, path=anchored(self.source.path)),
             reads={role: path.absolute() for role, path in self.reads.items()},
             writes={role: replace(to, path=anchored(to.path)) for role, to in self.writes.items()},
-            records=anchored(self.records),
         )
 
 

@@ -3,7 +3,6 @@
 import os
 import resource
 import signal
-import stat
 
 import numpy as np
 import pytest
@@ -30,7 +29,6 @@ def test_the_command_writes_what_python_returns(first_run):
     assert rms(after, scene()) < rms(before, scene()) / 3
     np.testing.assert_array_equal(after, np.rint(denoise(before)).clip(0, 255))
     assert sorted(tree(folder)) == ["a.denoised.png", "a.png", "clean.png"]
-    assert not (folder / ".bksvd").exists()
 
 
 def test_the_report_and_the_closing_line(first_run):
@@ -59,33 +57,6 @@ def test_a_closed_pipe_ends_quietly(first_run):
     process = start("denoise", "a.png", "-o", "-", cwd=first_run[0])
     process.stdout.close()
     assert (process.stderr.read(), process.wait()) == (b"", 141)
-
-
-def test_only_empty_and_stamped_files_are_replaced(tmp_path, first_run):
-    stamped = (first_run[0] / "a.denoised.png").read_bytes()
-    for name in ("empty", "original", "stamped"):
-        save(tmp_path / "in" / f"{name}.png", noisy(1))
-    original = save(tmp_path / "out" / "original.png", scene()).read_bytes()
-    (tmp_path / "out" / "empty.png").touch()
-    (tmp_path / "out" / "stamped.png").write_bytes(stamped)
-    (tmp_path / "out" / "stamped.png").chmod(0o600)
-    (tmp_path / "out" / "input.png").write_bytes(stamped)
-    arguments = "denoise", "in", "out/input.png", "-o", "out", "--json"
-
-    errors = [report.get("error", "") for report in bksvd(*arguments, cwd=tmp_path).reports]
-    assert errors[0] == errors[2] == ""
-    assert "not written by bksvd" in errors[1] and "is an input" in errors[3]
-    written = tree(tmp_path / "out")
-    assert (written["original.png"], written["input.png"]) == (original, stamped)
-    assert written["empty.png"] == written["stamped.png"] != stamped
-    assert stat.S_IMODE((tmp_path / "out" / "stamped.png").stat().st_mode) == 0o600
-
-    bksvd(*arguments, "--overwrite", cwd=tmp_path, status=0)
-    written = tree(tmp_path / "out")
-    assert written["original.png"] == written["empty.png"] and written["input.png"] != stamped
-    # What was restored in place is finished, and is not restored a second time.
-    again = bksvd(*arguments, "--overwrite", cwd=tmp_path, status=0)
-    assert {report["status"] for report in again.reports} == {"skipped"}
 
 
 def small_files_only():

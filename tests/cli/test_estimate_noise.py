@@ -37,7 +37,7 @@ def test_json_and_the_rule_on_replacing(folder):
     [refused] = bksvd(*arguments, cwd=folder, status=1).reports
     assert "--overwrite" in refused["error"] and (folder / "mine.json").read_text() == "{}"
     bksvd(*arguments, "--overwrite", cwd=folder, status=0)
-    [report] = bksvd(*arguments, cwd=folder, status=0).reports  # Now the file is one of ours.
+    [report] = bksvd(*arguments, cwd=folder, status=0).reports  # Now the file has a record.
     assert report["channel_sigmas"] == pytest.approx([report["sigma"]])
 
 

@@ -1,12 +1,11 @@
 """Help, completion, and options that cannot apply. None of it may load the numerical code."""
 
-import os
 import re
 
 import pytest
 
 from bksvd_cli import __version__
-from tests.commands import ROOT, bksvd, noisy, on_terminal, save, tree
+from tests.commands import bksvd, hooked, noisy, on_terminal, save, tree
 
 IMPORTS = {"PYTHONPROFILEIMPORTTIME": 1}
 EVERYWHERE = "--help --jobs --seed --json --quiet --max-pixels --recursive --method --output"
@@ -42,15 +41,12 @@ def test_help_fits_80_columns_with_examples_first(command):
 
 
 def test_ctrl_c_while_the_program_loads_gives_no_traceback(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import os, sys\n"
-        "def interrupt(event, details):\n"
+    interrupt = (
+        "def hook(event, details):\n"
         "    if event == 'import' and details[0] == 'bksvd_cli.cli.main':\n"
         "        os.kill(os.getpid(), 2)\n"
-        "sys.addaudithook(interrupt)\n"
     )
-    path = os.pathsep.join(map(str, (tmp_path, ROOT)))
-    assert bksvd("--version", env={"PYTHONPATH": path}, status=130).stdout == ""
+    assert bksvd("--version", env=hooked(tmp_path, interrupt), status=130).stdout == ""
 
 
 def test_version():

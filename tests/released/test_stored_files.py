@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from astropy.io import fits
 
-from tests.commands import bksvd, load, rms, scene, tree
+from tests.commands import bksvd, hooked, load, rms, scene, tree
 
 CLEAN = scene(96, 96)
 TRUTHS = {
@@ -59,3 +59,32 @@ def test_batch_records_tell_an_edited_output_from_the_others(stored):
     assert "white.png" in error and "edited" in error
     kept = {name for name, content in tree(stored / "out").items() if content == before[name]}
     assert kept == {"white.png"}
+
+
+# runs/ holds what these wrote:
+#     denoise tree -r -o out --compare compared
+#     denoise in_place -r -o in_place --overwrite
+#     denoise alone/a.png -o alone/a.png --overwrite
+LATER = "import bksvd_cli\nbksvd_cli.__version__ = '9.0'\ndef hook(*_): pass"
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["in_place -r -o in_place", "in_place/sub -o in_place/sub", "alone/a.png -o alone/a.png"],
+)
+def test_a_later_version_leaves_alone_what_was_restored_in_place(stored, tmp_path, line):
+    before, arguments = tree(stored), ("denoise", *line.split(), "--overwrite", "--json")
+    outcome = bksvd(*arguments, cwd=stored / "runs", env=hooked(tmp_path, LATER), status=0)
+    assert outcome.reports[0]["status"] == "skipped" and tree(stored) == before
+
+
+def test_records_at_the_top_of_a_tree_speak_for_subfolders_and_side_outputs(stored, tmp_path):
+    def run(source, status):
+        arguments = "denoise", source, "-o", "out/sub", "--compare", "compared/sub"
+        return bksvd(*arguments, cwd=stored / "runs", env=hooked(tmp_path, LATER), status=status)
+
+    assert "was made from other content" in run("alone", status=1).stderr
+    before = tree(stored)
+    run("tree/sub", status=0)
+    changed = {name for name, content in tree(stored).items() if content != before[name]}
+    assert changed == {"runs/out/sub/a.png", "runs/compared/sub/a.png"}

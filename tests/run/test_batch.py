@@ -79,8 +79,8 @@ def test_a_rerun_redoes_what_changed_and_protects_what_was_edited(finished):
     (out / "b.png").unlink()
     edited = (out / "c.png").read_bytes() + b"retouched, with the stamp still there"
     (out / "c.png").write_bytes(edited)
-    record_path(out / ".bksvd", out / "d.png").write_text("{")
-    record_path(out / ".bksvd", out / "e.png").write_text(json.dumps({"version": 2}))
+    record_path(out / "d.png").write_text("{")
+    record_path(out / "e.png").write_text(json.dumps({"version": 99}))
     outcome = bksvd("denoise", "in", "-o", "out", *FAST, cwd=finished, status=1)
     assert [statuses(outcome)[f"{name}.png"] for name in "abcdef"] == [
         *("done", "done", "failed", "done", "failed", "skipped")

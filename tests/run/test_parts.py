@@ -15,7 +15,7 @@ from bksvd_cli.run.execute.attempts import attempt
 from bksvd_cli.run.execute.cpus import LARGE_PIXELS, Cpus, SharedCpuGrant
 from bksvd_cli.run.output import atomic
 from bksvd_cli.run.output.delivery import Delivery
-from bksvd_cli.run.output.records import earlier_result
+from bksvd_cli.run.output.resuming import finished_earlier
 from bksvd_cli.run.tasks import Role, Source, Target, Task
 
 
@@ -23,9 +23,7 @@ from bksvd_cli.run.tasks import Role, Source, Target, Task
 def task(tmp_path):
     (source := tmp_path / "in").write_text("one")
     output = Target(tmp_path / "out" / "a", mirrored=True)
-    return Task(
-        Source(source, source), {Role.INPUT: source}, {Role.OUTPUT: output}, tmp_path / ".bksvd"
-    )
+    return Task(Source(source, source), {Role.INPUT: source}, {Role.OUTPUT: output})
 
 
 def deliver(task, recipe, meanwhile=lambda: None):
@@ -38,13 +36,13 @@ def deliver(task, recipe, meanwhile=lambda: None):
 
 def test_an_edit_is_noticed_though_size_and_time_are_put_back(task):
     deliver(task, "first")
-    assert earlier_result(task, "first") == Result(1.0)
+    assert finished_earlier(task, "first").result == Result(1.0)
     source = task.source.path
     before = source.stat()
     while source.stat().st_ctime_ns == before.st_ctime_ns:  # Until the file system's clock ticks.
         source.write_text("two")
         os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert earlier_result(task, "first") is None
+    assert finished_earlier(task, "first") is None
 
 
 def test_a_death_between_record_and_rename_does_not_look_like_an_edit(task, monkeypatch):
@@ -53,16 +51,16 @@ def test_a_death_between_record_and_rename_does_not_look_like_an_edit(task, monk
     with monkeypatch.context() as patch:
         patch.setattr(atomic.AtomicFile, "publish", lambda d: d.target == output or publish(d))
         deliver(task, "second")
-    assert output.read_text() == "first" and earlier_result(task, "second") is None
+    assert output.read_text() == "first" and finished_earlier(task, "second") is None
     deliver(task, "second")
     assert output.read_text() == "second"
 
 
 def test_a_file_that_appears_during_the_work_is_kept(task):
     output = task.writes[Role.OUTPUT].path
-    with pytest.raises(FileError, match="not written by bksvd"):
+    with pytest.raises(FileError, match="no record"):
         deliver(task, "ours", meanwhile=lambda: output.write_text("theirs"))
-    assert output.read_text() == "theirs" and list(output.parent.iterdir()) == [output]
+    assert output.read_text() == "theirs" and not list(output.parent.glob("*.part"))
 
 
 def test_only_abandoned_drafts_of_our_own_outputs_are_cleared(tmp_path):

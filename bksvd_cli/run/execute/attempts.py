@@ -3,14 +3,22 @@
 import os
 import time
 import traceback
+from dataclasses import replace
 
 from bksvd_cli.errors import BksvdError, ImageError, UsageError
-from bksvd_cli.reports import Progress, Report, Result, Status
+from bksvd_cli.reports import Progress, Report, Result, Skipped, Status
 from bksvd_cli.run.tasks import CpuGrant, Job, Role, Task
 
 
-def explain(error: Exception, name: str) -> str:
-    """One line about a failure with the input `name`. Wrong usage or a closed pipe ends the run."""
+def explain(error: Exception, task: Task) -> str:
+    """One line about the failure of `task`. Wrong usage or a closed pipe ends the run."""
+    line = _line(error, task.source.label)
+    for copy, pipe in task.pipes.items():
+        line = line.replace(str(copy), str(pipe))
+    return line
+
+
+def _line(error: Exception, name: str) -> str:
     if isinstance(error, BrokenPipeError | UsageError):
         raise error
     if os.environ.get("BKSVD_TRACEBACK"):
@@ -38,6 +46,11 @@ def report_on(
     return Report(task.source.label, label, status, seconds, result or Result(), error)
 
 
+def report_skipped(task: Task, skipped: Skipped) -> Report:
+    report = report_on(task, Status.SKIPPED, result=skipped.result)
+    return replace(report, warnings=skipped.warnings)
+
+
 def attempt(job: Job, task: Task, grant: CpuGrant, progress: Progress) -> Report:
     """Run `job` on `task`. Whatever goes wrong with this file, the others go on."""
     start = time.perf_counter()
@@ -45,7 +58,9 @@ def attempt(job: Job, task: Task, grant: CpuGrant, progress: Progress) -> Report
         if task.refusal:
             raise task.refusal
         status, result, problem = Status.DONE, job.run(task, grant, progress), None
+    except Skipped as skipped:
+        return report_skipped(task, skipped)
     except Exception as error:
-        status, result, problem = Status.FAILED, None, explain(error, task.source.label)
+        status, result, problem = Status.FAILED, None, explain(error, task)
     seconds = time.perf_counter() - start
     return report_on(task, status, seconds=seconds, result=result, error=problem)

@@ -6,11 +6,12 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from bksvd_cli.parallel import granted_cpus
-from bksvd_cli.reports import Report, Status, Watcher
-from bksvd_cli.run.execute.attempts import attempt, report_on
+from bksvd_cli.reports import Report, Watcher
+from bksvd_cli.run.execute.attempts import attempt, report_skipped
 from bksvd_cli.run.execute.cpus import Cpus, SharedCpuGrant
 from bksvd_cli.run.output.atomic import clear_leftovers
-from bksvd_cli.run.output.records import earlier_result, record_path
+from bksvd_cli.run.output.records import record_path
+from bksvd_cli.run.output.resuming import finished_earlier
 from bksvd_cli.run.tasks import Job, Task
 
 COMPILING = "Compiling for this machine. This happens once, and takes a few seconds."
@@ -26,9 +27,8 @@ def announcing(watcher: Watcher) -> AbstractContextManager[None]:
 
 def clear_partial_files(tasks: Sequence[Task]) -> None:
     """Remove what killed runs left of these tasks' outputs and records."""
-    outputs = [(task.records, to.path) for task in tasks for to in task.writes.values() if to.path]
-    records = [record_path(folder, path) for folder, path in outputs if folder]
-    clear_leftovers([*(path for _, path in outputs), *records])
+    outputs = [path for task in tasks for path in task.files]
+    clear_leftovers([*outputs, *map(record_path, outputs)])
 
 
 def run_batch(
@@ -39,8 +39,8 @@ def run_batch(
     clear_partial_files(tasks)
     recipe, remaining = job.recipe, []
     for task in tasks:
-        if result := earlier_result(task, recipe):
-            watcher.finished(report_on(task, Status.SKIPPED, result=result))
+        if skipped := finished_earlier(task, recipe):
+            watcher.finished(report_skipped(task, skipped))
         else:
             remaining.append(task)
     if not remaining:

@@ -106,4 +106,5 @@ def _report(future: Any, task: Task) -> Report:
         cause = f"the cluster gave up on it ({type(error).__name__}: {error})"
         problem = FileError(task.source.label, cause, "See the workers' logs")
         return report_on(task, Status.FAILED, error=str(problem))
-    return report_on(task, sent.status, seconds=sent.seconds, result=sent.result, error=sent.error)
+    named = report_on(task, sent.status)
+    return replace(sent, input=named.input, output=named.output)

@@ -16,7 +16,7 @@ from bksvd_cli.run.output.delivery import Delivery
 from bksvd_cli.run.tasks import CpuGrant, Role, Task
 
 
-def _is_ours(role: Role, path: Path) -> bool:
+def _is_stamped(role: Role, path: Path) -> bool:
     return is_noise_model(path) if role is Role.OUTPUT else is_stamped(role, path)
 
 
@@ -28,17 +28,17 @@ def measure_file(job: MeasureSpec, task: Task, grant: CpuGrant, progress: Progre
 
         write_figure(stream, draw_noise(models), job.recipe, task.writes[Role.PLOT].format or PNG)
 
-    with (
-        Delivery(task, job.recipe, _is_ours, overwrite=job.overwrite) as delivery,
-        open_source(task.source, job.max_pixels) as picture,
-        grant.admitted(pixel_count(picture)),
-    ):
-        picture.read(0)
-        delivery.prepare()
-        with grant.computing():
-            for series in picture.series:
-                progress("Measuring the noise", len(models) / len(picture.series))
-                models.append(noise_of(series, settings))
+    with Delivery(task, job.recipe, _is_stamped, overwrite=job.overwrite) as delivery:
+        with (
+            open_source(task.source, job.max_pixels) as picture,
+            grant.admitted(pixel_count(picture)),
+        ):
+            picture.read(0)
+            delivery.prepare()
+            with grant.computing():
+                for series in picture.series:
+                    progress("Measuring the noise", len(models) / len(picture.series))
+                    models.append(noise_of(series, settings))
         result = _result(pooled_sigma(picture, [model.sigma for model in models]), models)
         delivery.write(Role.OUTPUT, lambda stream: write_noise_models(stream, models))
         delivery.write(Role.PLOT, plot)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bksvd_cli import __version__
 from bksvd_cli.errors import FileError, blaming
 from bksvd_cli.files.reader import ImageFile, open_image, read_stamp
 from bksvd_cli.frames import Flags, Floats
@@ -25,7 +26,8 @@ def open_source(source: Source, max_pixels: int) -> AbstractContextManager[Image
 
 
 def is_stamped(role: Role, path: Path) -> bool:
-    return read_stamp(path) is not None
+    """By this version, since another cannot give the same bytes."""
+    return (read_stamp(path) or "").split()[1:2] == [__version__]
 
 
 def pixel_count(picture: ImageFile) -> int:

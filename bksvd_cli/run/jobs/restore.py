@@ -26,7 +26,7 @@ from bksvd_cli.run.jobs.opening import (
 )
 from bksvd_cli.run.jobs.specs import RestoreSpec
 from bksvd_cli.run.output.delivery import Delivery
-from bksvd_cli.run.output.records import content_digest
+from bksvd_cli.run.output.fingerprints import content_digest
 from bksvd_cli.run.tasks import CpuGrant, Role, Task
 from bksvd_cli.settings import InpaintSettings
 
@@ -37,8 +37,16 @@ FEW_COUNTS = "there are only a few counts a pixel, and rounding to integers woul
 
 
 def restore_file(job: RestoreSpec, task: Task, grant: CpuGrant, progress: Progress) -> Result:
+    with Delivery(task, job.recipe, is_stamped, overwrite=job.overwrite) as delivery:
+        result = _write_outputs(job, task, delivery, grant, progress)
+        delivery.publish(result)
+    return result
+
+
+def _write_outputs(
+    job: RestoreSpec, task: Task, delivery: Delivery, grant: CpuGrant, progress: Progress
+) -> Result:
     with (
-        Delivery(task, job.recipe, is_stamped, overwrite=job.overwrite) as delivery,
         open_source(task.source, job.max_pixels) as picture,
         grant.admitted(pixel_count(picture)),
         ExitStack() as resources,
@@ -78,7 +86,6 @@ def restore_file(job: RestoreSpec, task: Task, grant: CpuGrant, progress: Progre
             check.conclude(stamp, result)
         sides = {role: to.label for role, to in task.writes.items() if role is not Role.OUTPUT}
         result.figures.update({f"{role}_file": label for role, label in sides.items()})
-        delivery.publish(result)
     return result
 
 

@@ -24,7 +24,7 @@ from bksvd_cli.run.tasks import CpuGrant, Fill, Role, Task
 from bksvd_cli.settings import TrainSettings
 
 
-def _is_ours(role: Role, path: Path) -> bool:
+def _is_stamped(role: Role, path: Path) -> bool:
     return is_dictionary(path) if role is Role.OUTPUT else is_stamped(role, path)
 
 
@@ -44,7 +44,7 @@ class TrainJob:
         return stamp("train", self.settings)
 
     def run(self, task: Task, grant: CpuGrant, progress: Progress) -> Result:
-        with Delivery(task, self.recipe, _is_ours, overwrite=self.overwrite) as delivery:
+        with Delivery(task, self.recipe, _is_stamped, overwrite=self.overwrite) as delivery:
             start = start_dictionary(task)
             delivery.prepare()
             with grant.computing():
@@ -70,7 +70,7 @@ class TrainJob:
                         picture.read(plane)
                     yield from zip(picture.series, masks, strict=True)
             except Exception as error:
-                self.problems.append(explain(error, image.source.label))
+                self.problems.append(explain(error, image))
         if len(self.problems) == len(self.inputs):
             raise BksvdError(self.problems[-1])
 

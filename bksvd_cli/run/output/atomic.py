@@ -12,9 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from bksvd_cli.run.output.fingerprints import real_path
+
 PREFIX, SUFFIX = ".bksvd-", ".part"
 
-_open_files: set[Path] = set()
+_open_files: set["AtomicFile"] = set()
 _open_files_lock = threading.Lock()
 
 
@@ -23,45 +25,43 @@ def name_digest(name: str) -> str:
     return hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
 
 
-def _lock(stream: IO[bytes]) -> bool:
+def lock(stream: IO[bytes], *, wait: bool = False) -> bool:
     """Mark a file as in use until it is closed or its process dies. False if it already is."""
     if sys.platform != "win32":  # Windows refuses to delete an open file anyway.
         import fcntl
 
         try:
-            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(stream, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except OSError as error:  # Some network file systems have no locks.
             return not isinstance(error, BlockingIOError)
     return True
-
-
-def _behind_link(target: Path) -> Path:
-    """Path's own methods raise for a name that is too long, or a loop of links."""
-    return Path(os.path.realpath(target)) if os.path.islink(target) else target  # noqa: PTH114
 
 
 class AtomicFile:
     """A hidden file beside `target`. Leaving the context without `publish` removes it."""
 
     def __init__(self, target: Path) -> None:
-        self.target = _behind_link(target)
+        self.target = real_path(target)
         self.path = self.target.with_name(
             f"{PREFIX}{name_digest(self.target.name)}-{secrets.token_hex(4)}{SUFFIX}"
         )
         with _open_files_lock:
             self.stream = self.path.open("wb")
-            _open_files.add(self.path)
-        _lock(self.stream)
+            _open_files.add(self)
+        lock(self.stream)
 
     def __enter__(self) -> "AtomicFile":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with suppress(OSError):  # Closing flushes, and the disk may be full.
-            self.stream.close()
-        self.path.unlink(missing_ok=True)
+        self.discard()
         with _open_files_lock:
-            _open_files.discard(self.path)
+            _open_files.discard(self)
+
+    def discard(self) -> None:
+        with suppress(OSError):  # Closing flushes, and the disk may be full.
+            self.stream.close()  # First, since Windows neither deletes nor renames an open file.
+        self.path.unlink(missing_ok=True)
 
     def sync(self) -> None:
         """Get the bytes onto the disk, so that a power cut cannot publish an empty file."""
@@ -70,20 +70,18 @@ class AtomicFile:
 
     def publish(self) -> None:
         """Take the target's name, and the permissions of a file that had it."""
-        self.stream.flush()
         with suppress(OSError):
             shutil.copymode(self.target, self.path)
-        if sys.platform == "win32":
-            self.stream.close()
+        self.stream.close()
         self.path.replace(self.target)
 
 
 def abandon_all() -> None:
     """Remove the partial files, and let no thread start another. The process must exit next."""
     _open_files_lock.acquire()
-    for path in _open_files:
+    for file in _open_files:
         with suppress(OSError):
-            path.unlink()
+            file.discard()
 
 
 def clear_leftovers(targets: Iterable[Path]) -> None:
@@ -92,7 +90,7 @@ def clear_leftovers(targets: Iterable[Path]) -> None:
     Others stay: they may belong to a shard on a machine whose locks are not seen here.
     """
     digests = defaultdict(set)
-    for target in map(_behind_link, targets):
+    for target in map(real_path, targets):
         digests[target.parent].add(name_digest(target.name))
     for folder, ours in digests.items():
         found = []
@@ -102,6 +100,6 @@ def clear_leftovers(targets: Iterable[Path]) -> None:
             if path.name.removeprefix(PREFIX).partition("-")[0] in ours:
                 with suppress(OSError):
                     with path.open("r+b") as stream:
-                        abandoned = _lock(stream)
+                        abandoned = lock(stream)
                     if abandoned:
                         path.unlink()

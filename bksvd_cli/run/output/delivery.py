@@ -1,56 +1,60 @@
-"""Writing a task's outputs together, and the rule on which files may be replaced."""
+"""Writing a task's outputs together, with their records."""
 
 import io
 import stat
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from bksvd_cli.errors import FileError, blaming
 from bksvd_cli.reports import Result
 from bksvd_cli.run.output.atomic import AtomicFile
+from bksvd_cli.run.output.fingerprints import Fingerprint, content_digest, fingerprints_of
+from bksvd_cli.run.output.in_place import current_record, earlier_steps, file_in_place
 from bksvd_cli.run.output.records import (
-    Fingerprint,
+    Place,
     Record,
-    content_digest,
-    load_record,
+    exclusively,
+    record_path,
     save_record,
+    steps_of,
 )
+from bksvd_cli.run.output.replacing import check_replaceable, unrecorded
 from bksvd_cli.run.tasks import STANDARD_OUTPUT, Role, Target, Task
-
-FORCE = "Choose another output, or pass --overwrite to replace it"
 
 
 class Delivery(ExitStack):
-    """Entering refuses what cannot be written; nothing takes its name until `publish`.
+    """Nothing takes its name until `publish`. Make it before any of the task's files is read.
 
-    `is_ours` tells whether a file in the place of an output carries this program's stamp.
+    `is_stamped` tells whether a file in the place of an output says that this program wrote it.
+
+    Raises:
+        Skipped: here or in `publish`, if the input has been restored in place already.
     """
 
     def __init__(
-        self, task: Task, recipe: str, is_ours: Callable[[Role, Path], bool], *, overwrite: bool
+        self, task: Task, recipe: str, is_stamped: Callable[[Role, Path], bool], *, overwrite: bool
     ) -> None:
         super().__init__()
         self._task, self._recipe = task, recipe
-        self._is_ours, self._overwrite = is_ours, overwrite
+        self._is_stamped, self._overwrite = is_stamped, overwrite
         self._files: dict[Role, AtomicFile] = {}
         self._buffers: dict[Role, io.BytesIO] = {}  # For pipes and devices, which cannot seek.
-        self._reads: dict[str, Fingerprint] = {}
-        if task.records:  # Before they are read, so that a change meanwhile is noticed next time.
-            for role, path in task.reads.items():
-                with blaming(path, "read"):
-                    if path.is_file():
-                        self._reads[role] = Fingerprint.of(path)
+        with blaming(task.source.label, "read"):
+            self._in_place = file_in_place(task)
+            reads = task.reads | ({Role.INPUT: self._in_place} if self._in_place else {})
+            self._reads = fingerprints_of(reads) if task.files else {}
+            self._steps = [*self._earlier_steps(), *steps_of(recipe, self._reads)]
 
     def prepare(self) -> None:
         """Check and open every output. Call it once the input is known to be good."""
         for role, target in self._task.writes.items():
-            with blaming(target.label, "written"):
+            with self._blaming(role):
                 if target.path is None or is_device(target.path):
                     self._buffers[role] = io.BytesIO()
                     continue
-                self._check_replaceable(role, target.path)
+                self._check_replaceable(role)
                 _provide_folder(target, target.path.parent)
                 self._files[role] = self.enter_context(AtomicFile(target.path))
 
@@ -60,51 +64,95 @@ class Delivery(ExitStack):
 
     def write(self, role: Role, writer: Callable[[BinaryIO], object]) -> None:
         """Have `writer` fill the output of this role, if the task has one."""
-        if target := self._task.writes.get(role):
+        if role in self._task.writes:
             stream = self._files[role].stream if role in self._files else self._buffers[role]
-            with blaming(target.label, "written"):
+            with self._blaming(role):
                 writer(stream)
 
     def publish(self, result: Result) -> None:
+        """Call it with the task's inputs closed, since Windows replaces no file that is open."""
+        written, replaced = {}, {}
         for role, atomic in self._files.items():
-            self._record(role, atomic, result)
-        for role, target in reversed(self._task.writes.items()):  # The main output comes last.
-            with blaming(target.label, "written"):
-                if role in self._files:
-                    self._files[role].publish()
-                    continue
-                # Not sys.stdout.buffer: under PYTHONUNBUFFERED it may take only part of a write.
-                with open(target.path or STANDARD_OUTPUT, "wb", closefd=bool(target.path)) as pipe:
-                    pipe.write(self._buffers[role].getbuffer())
+            with self._blaming(role):
+                atomic.sync()
+                written[role] = Fingerprint.of(atomic.path, atomic=True)
+        for role, buffer in reversed(self._buffers.items()):
+            path = self._task.writes[role].path
+            # Not sys.stdout.buffer: under PYTHONUNBUFFERED it may take only part of a write.
+            with (
+                self._blaming(role),
+                open(path or STANDARD_OUTPUT, "wb", closefd=bool(path)) as pipe,
+            ):
+                pipe.write(buffer.getbuffer())
+        with exclusively(atomic.target for atomic in self._files.values()):
+            self._check_original()
+            for role in self._files:  # Again: the work took time.
+                with self._blaming(role):
+                    replaced[role] = self._check_replaceable(role, written[role])
+            for role in self._files:
+                with self._blaming(role):
+                    self._record(role, written[role], replaced[role], result)
+            for role, atomic in reversed(self._files.items()):  # The main output comes last.
+                with self._blaming(role):
+                    atomic.publish()
 
-    def _record(self, role: Role, atomic: AtomicFile, result: Result) -> None:
+    def _blaming(self, role: Role) -> AbstractContextManager[None]:
+        return blaming(self._task.writes[role].label, "written")
+
+    def _earlier_steps(self) -> list[str]:
+        if not self._in_place:
+            return []
+        return earlier_steps(self._task, self._in_place, self._recipe, self._reads)
+
+    def _check_original(self) -> None:
+        """In place, the file must still be the one that was restored."""
+        with blaming(self._in_place, "read"):
+            if self._in_place and not self._reads[Role.INPUT].matches(self._in_place):
+                self._earlier_steps()  # Most often another run was quicker.
+                cause = "changed while it was being restored"
+                raise FileError(self._in_place, cause, "Run the command again")
+
+    def _check_replaceable(self, role: Role, new: Fingerprint | None = None) -> Record | None:
+        """Raise FileError to protect the file in an output's place. Return its record, if any."""
         target = self._task.writes[role]
-        assert target.path
-        with blaming(target.label, "written"):
-            atomic.sync()
-            replaces = self._check_replaceable(role, target.path)  # Again: the work took time.
-            if self._task.records:
-                written = Fingerprint.of(atomic.path, atomic=True)
-                record = Record(
-                    self._recipe, target.extension, self._reads, written, replaces, result
-                )
-                save_record(self._task.records, target.path, record)
-
-    def _check_replaceable(self, role: Role, path: Path) -> str | None:
-        """Raise FileError to protect the file at `path`. Return its digest if it has a record."""
+        path = target.path
+        assert path
         if path.is_dir():
             raise FileError(path, "is a folder", "Choose another output")
-        if self._overwrite or not path.exists() or path.stat().st_size == 0:
+        if not path.exists() or path.stat().st_size == 0:
             return None
-        record = self._task.records and load_record(self._task.records, path)
-        if record:
-            digest = content_digest(path)
-            if digest not in (record.written.digest, record.replaces):
-                raise FileError(path, "was edited after bksvd wrote it", FORCE)
-            return digest
-        if not self._is_ours(role, path):
-            raise FileError(path, "exists, and was not written by bksvd", FORCE)
+        if self._overwrite:
+            with suppress(OSError, FileError):
+                return current_record(self._task, path)
+            return None
+        if record := check_replaceable(self._task, target):
+            return record
+        # A file that was parted from its record can still prove itself, by coming out the same.
+        if not self._is_stamped(role, path) or (new and new.digest != content_digest(path)):
+            raise unrecorded(path)
         return None
+
+    def _record(
+        self, role: Role, written: Fingerprint, replaced: Record | None, result: Result
+    ) -> None:
+        output, source = self._files[role].target, self._task.reads.get(Role.INPUT)
+        record = Record(
+            self._recipe,
+            self._task.writes[role].extension,
+            self._reads,
+            written,
+            result,
+            self._steps,
+            Place.of(source, output) if source else None,
+            in_place=bool(self._in_place) and role is Role.OUTPUT,
+        )
+        try:
+            save_record(output, record, replaced)
+        except PermissionError:  # Another user's folder of records must not stop the work.
+            result.warnings.append(
+                f"No record can be kept in {record_path(output).parent}, so replacing "
+                f"{self._task.writes[role].label} will need --overwrite. Check the permissions."
+            )
 
 
 def is_device(path: Path) -> bool:

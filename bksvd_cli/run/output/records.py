@@ -1,147 +1,154 @@
-"""What each output was made from, kept in `.bksvd/` to resume a run and to notice edits.
+"""What each output was made from, kept in `.bksvd/` beside it.
 
-Every output has a record of its own, so that shards and workers never write to one file.
+Every output has a file of its own there, so that shards and workers never write to the same one.
+It lies beside the output however that was named, so every later run finds it.
 """
 
-import hashlib
 import json
 import os
-from dataclasses import dataclass
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.reports import Result
-from bksvd_cli.run.output.atomic import AtomicFile, name_digest
-from bksvd_cli.run.tasks import Role, Target, Task
+from bksvd_cli.run.output.atomic import AtomicFile, lock, name_digest
+from bksvd_cli.run.output.fingerprints import Fingerprint, real_path
+from bksvd_cli.run.tasks import Role, Task
 
 FOLDER = ".bksvd"
-VERSION = 1
+VERSION = 2
 
 
-def content_digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+class Place(NamedTuple):
+    """Where an input lay. One path outlasts moving the output alone, the other moving both."""
 
-
-class Fingerprint(NamedTuple):
-    """A file's content, and the signs that spare reading it again.
-
-    `changed` is the inode's time, which an editor cannot put back. It is None for an output, whose
-    record is written before the renaming that moves it.
-    """
-
-    size: int
-    modified: int
-    changed: int | None
-    digest: str
+    absolute: str
+    relative: str
 
     @classmethod
-    def of(cls, path: Path, *, atomic: bool = False) -> "Fingerprint":
-        status = path.stat()
-        changed = None if atomic else status.st_ctime_ns
-        return cls(status.st_size, status.st_mtime_ns, changed, content_digest(path))
-
-    def matches(self, path: Path) -> bool:
-        status = path.stat()
-        untouched = status.st_mtime_ns == self.modified
-        untouched &= self.changed in (None, status.st_ctime_ns)
-        return status.st_size == self.size and (untouched or content_digest(path) == self.digest)
+    def of(cls, source: Path, output: Path) -> "Place":
+        absolute = str(real_path(source))
+        try:
+            return cls(absolute, os.path.relpath(absolute, real_path(output).parent))
+        except ValueError:  # Another drive of Windows.
+            return cls(absolute, absolute)
 
 
 @dataclass(frozen=True)
 class Record:
-    """The origin of one output. It is saved just before the output takes its name.
+    """The origin of one output.
 
     Attributes:
-        replaces: the digest of the file that had the name, which is still there if the run was
-            killed between the two steps.
+        steps: what has been done to the pixels, by this run and by those before it in place.
+        place: the input's; None if there is no one input file, or the record is of version 1.
+        in_place: the output replaced its input. Version 1 does not say, which is None.
     """
 
     recipe: str
     extension: str | None
     reads: dict[str, Fingerprint]
     written: Fingerprint
-    replaces: str | None
     result: Result
+    steps: list[str]
+    place: Place | None
+    in_place: bool | None
+
+    def came_from(self, source: Path | None, output: Path) -> bool:
+        """An input is the same if it has kept its place, or its content."""
+        if source is None:
+            return False
+        if self.place and set(self.place) & set(Place.of(source, output)):
+            return True
+        return Role.INPUT in self.reads and self.reads[Role.INPUT].matches(source)
 
 
-def record_path(folder: Path, output: Path) -> Path:
-    """Named relative to the output folder, so that the folder can be moved."""
-    return folder / f"{name_digest(os.path.relpath(output, folder))}.json"
+def steps_of(recipe: str, reads: Mapping[str, Fingerprint]) -> list[str]:
+    """What a recipe or a stamp does to the pixels. Filling another mask is another step."""
+    mask = reads[Role.MASK].digest if Role.MASK in reads else "no-data"
+    steps = {"denoise": "denoise", "inpaint": f"inpaint {mask}"}
+    return [step for word, step in steps.items() if word in recipe.split()]
 
 
-def save_record(folder: Path, output: Path, record: Record) -> None:
-    result = record.result
-    stored = {
-        "version": VERSION,
-        "recipe": record.recipe,
-        "extension": record.extension,
-        "reads": {role: _stored(fingerprint) for role, fingerprint in record.reads.items()},
-        "written": _stored(record.written),
-        "replaces": record.replaces,
-        "findings": {
-            "sigma": result.sigma,
-            "warnings": result.warnings,
-            "figures": result.figures,
-            "notes": result.notes,
-        },
-    }
-    folder.mkdir(parents=True, exist_ok=True)
-    with AtomicFile(record_path(folder, output)) as atomic:
+def record_path(output: Path) -> Path:
+    output = real_path(output)
+    return _path_in(output.parent, output)
+
+
+def _path_in(parent: Path, output: Path) -> Path:
+    """Named relative to the folder, so that the folder can be moved."""
+    return parent / FOLDER / f"{name_digest(os.path.relpath(output, parent / FOLDER))}.json"
+
+
+@contextmanager
+def exclusively(outputs: Iterable[Path]) -> Iterator[None]:
+    """Keep other runs from changing these outputs and their records. Hold it only briefly."""
+    with ExitStack() as held:
+        for folder in sorted({record_path(output).parent for output in outputs}):  # No deadlock.
+            with suppress(OSError):  # It exists, or saving the record will say what is wrong.
+                folder.mkdir()
+                shutil.copymode(folder.parent, folder)  # Others may write their outputs here too.
+            with suppress(OSError):
+                lock(held.enter_context((folder / "lock").open("ab")), wait=True)
+        yield
+
+
+def save_record(output: Path, record: Record, replaced: Record | None = None) -> None:
+    """Call it inside `exclusively`, before the output takes its name.
+
+    `replaced` is the record of the file that has the name now, and keeps it if the run is killed.
+    """
+    stored = {"version": VERSION, "records": [asdict(each) for each in (record, replaced) if each]}
+    with AtomicFile(record_path(output)) as atomic:
         atomic.stream.write(json.dumps(stored).encode())
         atomic.publish()
 
 
-def _stored(fingerprint: Fingerprint) -> list[object]:
-    return [fingerprint.size, fingerprint.modified, fingerprint.changed, fingerprint.digest]
+def records_of(task: Task, output: Path) -> Iterator[Record]:
+    """The records of files that have had this name, the latest first. The file may match none."""
+    yield from _load(record_path(output), output)
+    # Version 1 kept the records of a whole tree, and of its side outputs, at the top of the tree.
+    for name in (lambda path: Path(os.path.normpath(path.absolute())), real_path):
+        tops = dict.fromkeys(top for path in (output, *task.files) for top in name(path).parents)
+        for top in tops:
+            with suppress(ValueError):  # Another drive of Windows.
+                yield from _load(_path_in(top, name(output)), output)
 
 
-def load_record(folder: Path, output: Path) -> Record | None:
-    """The record of `output`; None if it has none that can be read."""
-    path = record_path(folder, output)
+def _load(path: Path, output: Path) -> list[Record]:
     try:
         stored = json.loads(path.read_bytes())
         if stored["version"] > VERSION:
             cause = f"its record, {path}, was written by a newer bksvd"
             raise FileError(output, cause, "Upgrade bksvd, or use another output folder")
-        found = stored["findings"]
-        return Record(
-            stored["recipe"],
-            stored["extension"],
-            {role: Fingerprint(*values) for role, values in dict(stored["reads"]).items()},
-            Fingerprint(*stored["written"]),
-            stored["replaces"],
-            Result(found["sigma"], found["warnings"], found["figures"], found["notes"]),
-        )
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
+        if stored["version"] == 1:
+            return _from_version_1(stored)
+        return list(map(_record, stored["records"]))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return []
 
 
-def earlier_result(task: Task, recipe: str) -> Result | None:
-    """What an earlier run reported, if it finished this very task of a folder run."""
-    output = task.writes.get(Role.OUTPUT)
-    if task.refusal or output is None or not output.mirrored:
-        return None
-    try:
-        records = [_valid_record(task, recipe, target) for target in task.writes.values()]
-    except (OSError, FileError):
-        return None  # Running the task will name the cause.
-    return records[0].result if records[0] and all(records) else None
-
-
-def _valid_record(task: Task, recipe: str, target: Target) -> Record | None:
-    if task.records is None or target.path is None:
-        return None
-    record = load_record(task.records, target.path)
-    if record is None or (record.recipe, record.extension) != (recipe, target.extension):
-        return None
-    if record.reads.keys() != task.reads.keys() or not record.written.matches(target.path):
-        return None
-    # An input that was restored in place is now the output, and must not be restored again.
-    output = task.writes[Role.OUTPUT].path
-    same = (
-        record.reads[role].matches(path) or (output is not None and path.samefile(output))
-        for role, path in task.reads.items()
+def _record(stored: dict[str, Any]) -> Record:
+    return Record(
+        stored["recipe"],
+        stored["extension"],
+        {role: Fingerprint(*values) for role, values in stored["reads"].items()},
+        Fingerprint(*stored["written"]),
+        Result(**stored["result"]),
+        list(stored["steps"]),
+        stored["place"] and Place(*stored["place"]),
+        stored["in_place"],
     )
-    return record if all(same) else None
+
+
+def _from_version_1(stored: dict[str, Any]) -> list[Record]:
+    """Of the file that was replaced, it kept only the digest."""
+    added = {"result": stored["findings"], "steps": (), "place": None, "in_place": None}
+    record = _record(stored | added)
+    record = replace(record, steps=steps_of(record.recipe, record.reads))
+    if not stored["replaces"]:
+        return [record]
+    return [record, replace(record, written=Fingerprint(-1, -1, None, stored["replaces"]))]

@@ -7,18 +7,8 @@ from pathlib import Path
 
 from bksvd_cli.errors import FileError, UsageError, blaming
 from bksvd_cli.files.formats import looks_like_image, split_name
+from bksvd_cli.run.output.fingerprints import Identity, identity
 from bksvd_cli.run.tasks import STANDARD_INPUT, STREAM, Source
-
-Identity = tuple[int, int]
-
-
-def identity(path: Path | None) -> Identity | None:
-    """The same for every name of one file; None if there is none. No path is standard input."""
-    try:
-        status = os.fstat(STANDARD_INPUT) if path is None else path.stat()
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
 
 
 def is_folder(path: Path) -> bool:

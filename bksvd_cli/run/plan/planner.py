@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from bksvd_cli.errors import FileError, UsageError
+from bksvd_cli.errors import FileError, UsageError, blaming
 from bksvd_cli.files.formats import Format, split_name
-from bksvd_cli.run.output import records
-from bksvd_cli.run.output.delivery import FORCE, is_device
-from bksvd_cli.run.plan.inputs import Companions, find_sources, identity, is_batch, is_folder
+from bksvd_cli.run.output.delivery import is_device
+from bksvd_cli.run.output.fingerprints import identity, real_path
+from bksvd_cli.run.output.records import records_of
+from bksvd_cli.run.output.replacing import FORCE
+from bksvd_cli.run.plan.inputs import Companions, find_sources, is_batch, is_folder
 from bksvd_cli.run.tasks import STREAM, Role, Source, Target, Task
 
 CASE_BLIND = sys.platform in ("darwin", "win32")  # By default, a.PNG is a.png there.
@@ -74,7 +76,6 @@ def plan(
     sources = find_sources(names, recursive=recursive, passing_over=aside)
     companions = {role: Companions(role, path) for role, path in given.items()}
     tagged = _roles_sharing_a_folder(folders)
-    root = folders.get(Role.OUTPUT)
     stems = Counter(map(_stem, sources))
     tasks = []
     for source in sources:
@@ -85,8 +86,7 @@ def plan(
         for role, to in writes.items():
             place = stem if role is Role.OUTPUT else side
             targets[role] = _target(role, to, folders[role], source, place, tagged=role in tagged)
-        kept = root / records.FOLDER if root else _records_beside(targets.get(Role.OUTPUT))
-        tasks.append(_with_reads(Task(source, writes=targets, records=kept), companions))
+        tasks.append(_with_reads(Task(source, writes=targets), companions))
     tasks = _without_own_outputs(tasks)
     _refuse_collisions(tasks)
     if not overwrite:
@@ -146,7 +146,7 @@ def _checked_folder(role: Role, destination: Destination, *, batch: bool) -> Pat
 
 
 def _roles_sharing_a_folder(folders: Mapping[Role, Path | None]) -> set[Role]:
-    places = {role: folder.resolve() for role, folder in folders.items() if folder}
+    places = {role: real_path(folder) for role, folder in folders.items() if folder}
     shared = {role for role, place in places.items() if list(places.values()).count(place) > 1}
     return shared - {Role.OUTPUT}
 
@@ -172,16 +172,8 @@ def _target(
     tag = f".{to.tag}" if tagged or folder is None else ""
     name = stem.name + tag + suffix
     if folder is None:
-        return Target.of(source.path.with_name(name), format)
-    return Target.of(folder / source.name.with_name(name), format, mirrored=True)
-
-
-def _records_beside(output: Target | None) -> Path | None:
-    """Writing one file into the output folder of an earlier run must keep its records true."""
-    if output is None or output.path is None:
-        return None
-    folder = output.path.parent / records.FOLDER
-    return folder if is_folder(folder) else None
+        return Target.of(source.path.with_name(name), format, derived=True)
+    return Target.of(folder / source.name.with_name(name), format, mirrored=True, derived=True)
 
 
 def _with_reads(task: Task, companions: Mapping[Role, Companions]) -> Task:
@@ -196,30 +188,33 @@ def _with_reads(task: Task, companions: Mapping[Role, Companions]) -> Task:
 
 def _without_own_outputs(tasks: list[Task]) -> list[Task]:
     """Where outputs lie among the inputs, leave out those that an earlier run wrote."""
-    outputs = {
-        identity(target.path)
+    writers = {
+        identity(path): task
         for task in tasks
-        for target in task.writes.values()
-        if target.path and identity(target.path) != identity(task.source.path)
-    } - {None}
+        for path in task.files
+        if identity(path) not in (None, identity(task.source.path))
+    }
 
     def is_own(task: Task) -> bool:
         path = task.source.path
-        if not (task.source.found and path and task.records and identity(path) in outputs):
+        if not (task.source.found and path and (writer := writers.get(identity(path)))):
             return False
-        return records.record_path(task.records, path).exists()
+        with blaming(writer.source.label, "read"):
+            return any(r.came_from(writer.source.path, path) for r in records_of(writer, path))
 
     return [task for task in tasks if not is_own(task)]
 
 
 def _refuse_collisions(tasks: Sequence[Task]) -> None:
-    """Raise UsageError if two outputs would get one name, or an image would go to a terminal."""
+    """Raise UsageError if two outputs would be one file, or an image would go to a terminal."""
     taken: dict[str, tuple[Task, Role]] = {}
     for task in tasks:
         for role, target in task.writes.items():
             if target.path is None and sys.stdout.isatty():
                 raise UsageError("Standard output is a terminal. Redirect it, or name a file.")
-            key = os.path.abspath(target.path) if target.path else STREAM  # noqa: PTH100
+            key = str(real_path(target.path or Path("/dev/stdout")))
+            if key == os.devnull:
+                continue
             other, its_role = taken.setdefault(key.casefold() if CASE_BLIND else key, (task, role))
             if other is not task:
                 raise UsageError(
