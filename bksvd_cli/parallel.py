@@ -1,7 +1,9 @@
 """The one thread pool. Chunks never depend on its size, so any size gives the same bytes."""
 
+import ctypes
 import math
 import os
+import platform
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -14,13 +16,14 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from bksvd_cli.errors import UsageError
+from bksvd_cli.settings import check_jobs
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 CHUNKS_AHEAD = 3  # For each thread: enough to keep it busy, few enough to bound memory.
 SCRATCH_BYTES = 31 * 2**20  # Just under the largest block that raises glibc's thresholds.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 CGROUPS = Path("/sys/fs/cgroup")
 
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
@@ -59,6 +62,18 @@ def _keep_freed_memory() -> None:
     bytes(SCRATCH_BYTES)
 
 
+@cache
+def undo_eager_trimming() -> None:
+    """Dask's nanny sets MALLOC_TRIM_THRESHOLD_, which stops glibc from raising its thresholds.
+
+    This sets them to what `_keep_freed_memory` gives any other process.
+    """
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, SCRATCH_BYTES)
+        mallopt(M_TRIM_THRESHOLD, 2 * SCRATCH_BYTES)
+
+
 class _SingleThreadedBlas:
     """Holds BLAS to one thread until the last user leaves, since its limit is process-wide."""
 
@@ -84,8 +99,7 @@ _single_threaded_blas = _SingleThreadedBlas()
 @contextmanager
 def threads(jobs: int | None) -> Iterator[None]:
     """Let `ordered_map`, called from this thread, use `jobs` threads (default: all granted)."""
-    if jobs is not None and jobs < 1:
-        raise UsageError(f"--jobs must be 1 or more, not {jobs}.")
+    check_jobs(jobs)
     jobs = jobs or granted_cpus()
     _keep_freed_memory()
     with _single_threaded_blas, ThreadPoolExecutor(jobs, "bksvd") as executor:

@@ -1,6 +1,7 @@
 """What the user chose, checked once for the command and for Python alike."""
 
 import math
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import StrEnum
@@ -11,6 +12,8 @@ from bksvd_cli.errors import UsageError
 MAX_PIXELS = 10**9  # In all planes of a file: above any camera or scanner, below a hostile header.
 MAX_PATCH_SIZE = 16  # A patch's row must fit one vector register.
 MAX_DICTIONARY_ATOMS = 4096  # The coder packs an atom's index into 12 bits of its score.
+MAX_JOBS = 4096  # Above the CPUs of any one machine.
+SIGMAS = (1e-30, 1e30)  # The work is in float32, which needs room on both sides.
 
 
 class Quality(StrEnum):
@@ -40,9 +43,26 @@ def _require(holds: bool, message: str) -> None:
 
 
 def _check_range(option: str, value: float | None, low: float, high: float = math.inf) -> None:
-    if value is not None and not (math.isfinite(value) and low <= value <= high):
+    if value is not None and not low <= value <= high:
         limits = f"{low} or more" if math.isinf(high) else f"from {low} to {high}"
         raise UsageError(f"{option} must be a number, {limits}, not {value}.")
+
+
+def _number(name: str, value: Any, kind: type[int] | type[float]) -> float:
+    """As Python's own type, since a NumPy integer would wrap when squared."""
+    try:
+        number = kind(value)
+    except (TypeError, ValueError, OverflowError):
+        number = None
+    wanted = "a whole number" if kind is int else "a number"
+    if number is None or (kind is int and number != value):
+        raise UsageError(f"{name} must be {wanted}, not {reprlib.repr(value)}.")
+    return number
+
+
+def check_jobs(jobs: int | None) -> None:
+    if jobs is not None:
+        _check_range("--jobs", _number("jobs", jobs, int), 1, MAX_JOBS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,12 +94,9 @@ class CodingSettings:
             if isinstance(kind, type) and issubclass(kind, StrEnum):
                 _require(value in list(kind), f"{value!r} is not one of {', '.join(kind)}.")
                 object.__setattr__(self, field.name, kind(value))
-            elif field.type in (float, float | None):  # A NumPy integer would wrap when squared.
-                object.__setattr__(self, field.name, float(value))
-            elif field.type in (int, int | None):
-                _require(value % 1 == 0, f"{field.name} must be a whole number, not {value}.")
-                object.__setattr__(self, field.name, int(value))
-        _check_range("--sigma", self.sigma, 0)
+            elif kind in (int, float):
+                object.__setattr__(self, field.name, _number(field.name, value, kind))
+        _check_range("--sigma", self.sigma or None, *SIGMAS)  # 0 says that there is no noise.
         _check_range("--iterations", self.iterations, 0)
         _check_range("--max-atoms", self.max_atoms, 1)
         _check_range("--seed", self.seed, 0)

@@ -6,6 +6,7 @@ import typer
 
 from bksvd_cli import __version__
 from bksvd_cli.cli import messages, status
+from bksvd_cli.cli.console import print_result
 from bksvd_cli.cli.denoise import denoise
 from bksvd_cli.cli.estimate_noise import estimate_noise
 from bksvd_cli.cli.help import Command, Group
@@ -23,7 +24,7 @@ for command in (denoise, inpaint, train, estimate_noise):
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"bksvd {__version__}")
+        print_result(f"bksvd {__version__}")
         raise typer.Exit
 
 

@@ -9,7 +9,7 @@ import typer
 from bksvd_cli.errors import UsageError
 from bksvd_cli.run.plan.planner import is_standard_output
 from bksvd_cli.run.tasks import Fill
-from bksvd_cli.settings import MAX_PIXELS, Method
+from bksvd_cli.settings import MAX_PIXELS, Method, check_jobs
 
 FILES, RESTORING, CHECKING, RESEARCH, RUNNING = (
     "Files",
@@ -51,7 +51,7 @@ class Reading:
         option(
             FILES,
             "--overwrite",
-            help="Also replace files that bksvd did not write, that were edited, or are inputs.",
+            help="Also replace inputs, edited or foreign files, and other inputs' results.",
         ),
     ] = False
     max_pixels: Annotated[
@@ -95,8 +95,7 @@ class Running:
     ] = False
 
     def __post_init__(self) -> None:
-        if self.jobs is not None and self.jobs < 1:
-            raise UsageError(f"--jobs must be 1 or more, not {self.jobs}.")
+        check_jobs(self.jobs)
 
     def check_standard_output(self, *outputs: str | None) -> None:
         if self.json and any(map(is_standard_output, outputs)):

@@ -1,10 +1,14 @@
 """Help, completion, and options that cannot apply. None of it may load the numerical code."""
 
 import re
+from pathlib import Path
 
+import numpy as np
 import pytest
 
-from bksvd_cli import __version__
+from bksvd_cli import __version__, denoise
+from bksvd_cli.errors import UsageError
+from bksvd_cli.settings import SIGMAS
 from tests.commands import bksvd, hooked, noisy, on_terminal, save, tree
 
 IMPORTS = {"PYTHONPROFILEIMPORTTIME": 1}
@@ -49,6 +53,37 @@ def test_ctrl_c_while_the_program_loads_gives_no_traceback(tmp_path):
     assert bksvd("--version", env=hooked(tmp_path, interrupt), status=130).stdout == ""
 
 
+@pytest.mark.parametrize("line", ["--version", "--help", "denoise --help"])
+def test_a_full_standard_output_gets_one_line(line):
+    with Path("/dev/full").open("wb") as full:
+        outcome = bksvd(*line.split(), stdout=full, env={"PYTHONUNBUFFERED": ""}, status=1)
+    assert outcome.stderr.startswith("error: standard output: ") and outcome.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sigma": 1e300},
+        {"sigma": 1e-300},
+        {"sigma": 10**400},
+        {"strength": "much"},
+        {"iterations": np.float64("inf")},
+        {"seed": 0.5},
+        {"jobs": 1.5},
+        {"jobs": 10**30},
+    ],
+)
+def test_python_refuses_absurd_numbers_too(options):
+    with pytest.raises(UsageError, match=f"{next(iter(options))} must be"):
+        denoise(noisy(), **options)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("sigma", [0, *SIGMAS])
+def test_the_most_extreme_sigmas_that_are_allowed_give_numbers(sigma):
+    assert np.isfinite(denoise(noisy(), sigma=sigma, strength=100)).all()
+
+
 def test_version():
     assert bksvd("--version", status=0).stdout == f"bksvd {__version__}\n"
 
@@ -86,8 +121,11 @@ def folder(tmp_path_factory):
         ("train a.png -o atoms.png", "use --atlas"),
         ("estimate-noise a.png -o noise.png", "use --plot"),
         ("denoise a.png --sigma nan", "--sigma must be a number"),
+        ("denoise a.png --sigma 1e300", "from 1e-30 to 1e+30, not 1e+300"),
+        ("train a.png -o d.npz --sigma 1e-300", "from 1e-30 to 1e+30, not 1e-300"),
+        ("denoise a.png -j 100000000000", "--jobs must be a number"),
         ("denoise a.png --sigma 5 --noise-model m.json", "--noise-model cannot go with"),
-        ("denoise a.png -j 0", "--jobs must be 1 or more"),
+        ("denoise a.png -j 0", "--jobs must be a number, from 1 to"),
         ("denoise a.png --crop 1,2,3", "--crop must be X,Y,W,H"),
         ("denoise scans -o out --shard 2/2", "--shard must be I/N"),
         ("denoise a.png -o - --json", "--json cannot share standard output"),

@@ -1,6 +1,7 @@
 """--cluster, against a real scheduler and real workers on loopback."""
 
 import json
+import platform
 import socket
 import subprocess
 import sys
@@ -8,9 +9,13 @@ from contextlib import contextmanager
 
 import pytest
 
+from bksvd_cli import __version__
 from bksvd_cli.run.execute import cluster
-from bksvd_cli.run.tasks import Source, Task
-from tests.commands import bksvd, environment, finish, noisy, save, start, tree, wait_for
+from bksvd_cli.run.jobs.deferred import FileJob
+from bksvd_cli.run.jobs.specs import RestoreSpec
+from bksvd_cli.run.tasks import Role, Source, Target, Task
+from bksvd_cli.settings import DenoiseSettings
+from tests.commands import bksvd, environment, finish, hooked, noisy, save, start, tree, wait_for
 
 IMPATIENT = {cluster.CONNECT_VARIABLE: "1s"}
 LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
@@ -28,13 +33,20 @@ def dask(*arguments, cwd):
             process.kill()
 
 
+@contextmanager
+def scheduling_in(folder, *arguments):
+    contact = folder / "scheduler.json"
+    options = "--port", 0, "--scheduler-file", contact
+    with dask("scheduler", *options, *arguments, cwd=folder) as process:
+        wait_for(lambda: contact.exists() and contact.read_text().endswith("}"), process)
+        yield process, json.loads(contact.read_text())["address"]
+
+
 @pytest.fixture
 def scheduler(tmp_path):
     """Its process and address. It and the workers run in another folder than the command."""
-    contact = tmp_path / "scheduler.json"
-    with dask("scheduler", "--port", 0, "--scheduler-file", contact, cwd=tmp_path) as process:
-        wait_for(lambda: contact.exists() and contact.read_text().endswith("}"), process)
-        yield process, json.loads(contact.read_text())["address"]
+    with scheduling_in(tmp_path) as started:
+        yield started
 
 
 def worker(address, folder, *arguments):
@@ -81,16 +93,86 @@ def test_another_version_and_a_lost_scheduler_get_one_line(scheduler, tmp_path):
     assert "the scheduler was lost" in outcome.stderr
 
 
+def claiming(package, folder):
+    """The arguments that make a scheduler or a worker report another version of `package`."""
+    (script := folder / "claiming.py").write_text(
+        "from distributed import versions\n"
+        "def claim(names, real=versions.get_package_info):\n"
+        f"    return real(names) | {{'{package}': '3.0.1'}}\n"
+        "versions.get_package_info = claim\n"
+    )
+    return "--preload", script
+
+
+def test_another_python_or_dask_is_named(scheduler, tmp_path):
+    def refusal(address):
+        outcome = bksvd("denoise", "a.png", "--cluster", address, "-q", cwd=tmp_path, status=1)
+        [line] = outcome.stderr.splitlines()
+        return line
+
+    save(tmp_path / "a.png", noisy())
+    _, address = scheduler
+    with worker(address, tmp_path, *claiming("python", tmp_path)):
+        for _ in range(2):  # Dask warns only of a worker that was there first.
+            assert "has Python 3.0, but" in refusal(address)
+    (other := tmp_path / "other").mkdir()
+    with scheduling_in(other, *claiming("distributed", other)) as (_, address):
+        assert "the scheduler has Dask 3.0.1, but" in refusal(address)
+
+
+def test_a_task_that_is_computed_again_leaves_its_file_in_place_alone(tmp_path):
+    """As Dask does when a worker dies before its report has been fetched."""
+    path = save(tmp_path / "a.png", noisy())
+    task = Task(Source(path, path), {Role.INPUT: path}, {Role.OUTPUT: Target(path)})
+    spec = RestoreSpec(
+        settings=DenoiseSettings(),
+        fill=None,
+        depth=None,
+        crop=None,
+        max_pixels=9999,
+        overwrite=True,
+    )
+    first, once = cluster.work(__version__, FileJob(spec), 1, task), path.read_bytes()
+    second = cluster.work(__version__, FileJob(spec), 1, task)
+    assert (first.status, second.status) == ("done", "skipped") and path.read_bytes() == once
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
+def test_a_worker_keeps_its_freed_memory_though_the_nanny_says_otherwise():
+    script = """
+import resource
+from pathlib import Path
+from bksvd_cli.run.execute.cluster import work
+from bksvd_cli.run.tasks import Source, Task
+for _ in range(2):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(100):
+        bytearray(2**20)
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    work("other", None, 1, Task(Source(None, Path())))
+"""
+    nanny = environment(MALLOC_TRIM_THRESHOLD_=65536)
+    printed = subprocess.check_output([sys.executable, "-c", script], env=nanny)
+    faults_before, faults_after = map(int, printed.split())
+    assert faults_after < faults_before / 10
+
+
 def test_a_worker_that_joins_late_checks_its_own_version(tmp_path):
     task = Task(Source(tmp_path / "a.png", tmp_path))
     assert "the command has 9.9" in cluster.work("9.9", None, 1, task).error
 
 
-def test_an_unreachable_scheduler_is_named(tmp_path):
+def test_an_unreachable_scheduler_is_named_and_only_dasks_log_is_silenced(tmp_path):
     save(tmp_path / "a.png", noisy())
+    others_log = (
+        "import atexit, logging\n"
+        "atexit.register(lambda: print(logging.getLogger('other').isEnabledFor(logging.ERROR)))\n"
+        "def hook(*_): pass"
+    )
+    variables = IMPATIENT | hooked(tmp_path, others_log)
     with socket.socket() as reserved:  # Ours, and not listening.
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
-        outcome = bksvd("denoise", "a.png", "--cluster", address, cwd=tmp_path, env=IMPATIENT)
-    assert outcome.status == 1 and outcome.stderr.count("\n") == 1
+        outcome = bksvd("denoise", "a.png", "--cluster", address, cwd=tmp_path, env=variables)
+    assert outcome.status == 1 and outcome.stderr.count("\n") == 1 and outcome.stdout == "True\n"
     assert outcome.stderr.startswith(f"error: {address}: no Dask scheduler")

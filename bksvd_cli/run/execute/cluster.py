@@ -1,8 +1,10 @@
 """Running a plan on Dask distributed. Only paths and reports travel; the files are shared."""
 
+import asyncio
 import logging
 import os
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import replace
@@ -11,6 +13,7 @@ from typing import Any
 
 from bksvd_cli import __version__
 from bksvd_cli.errors import FileError, UsageError
+from bksvd_cli.parallel import undo_eager_trimming
 from bksvd_cli.reports import Report, Status, Watcher, no_progress
 from bksvd_cli.run.execute.attempts import attempt, report_on
 from bksvd_cli.run.execute.cpus import Cpus, SharedCpuGrant
@@ -20,6 +23,7 @@ CONNECT_SECONDS = 10  # Long enough for a scheduler that was started on the line
 CONNECT_VARIABLE = "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT"  # Dask's own way to change that.
 IDLE_SECONDS = 120  # For a first or a new worker to arrive. Giving up loses nothing finished.
 POLL_SECONDS = 0.2
+DASK_LOGGERS = ("distributed", "tornado", "asyncio")
 SAME_VERSION = f"Install bksvd {__version__} on the scheduler and on every worker"
 
 
@@ -33,6 +37,7 @@ def work(version: str, job: Job, threads: int, task: Task) -> Report:
         cause = f"its worker has bksvd {__version__}, but the command has {version}"
         refusal = FileError(task.source.label, cause, "Install one version everywhere")
         task = replace(task, refusal=refusal)
+    undo_eager_trimming()
     return attempt(job, task, SharedCpuGrant(Cpus(threads, files=1)), no_progress)
 
 
@@ -45,9 +50,11 @@ def run_on_cluster(
     except ImportError:
         remedy = 'Install it from the source folder with: pip install ".[cluster]"'
         raise FileError(address, "--cluster needs Dask, which is not installed", remedy) from None
-    logging.disable()  # Dask logs tracebacks of what is reported here in one line.
+    _silence_dask_loggers()
+    warnings.filterwarnings("ignore", category=distributed.versions.VersionMismatchWarning)
     timeout = os.environ.get(CONNECT_VARIABLE, CONNECT_SECONDS)
     try:
+        _check_platform(address, "the scheduler", asyncio.run(_versions_at(address, timeout)))
         client = distributed.Client(address, timeout=timeout, set_as_default=False)
     except (OSError, ValueError) as error:
         cause = f"no Dask scheduler can be reached there ({error})"
@@ -55,6 +62,8 @@ def run_on_cluster(
     with client:
         try:
             _await_workers(client, watcher, address)
+            for worker, versions in client.get_versions()["workers"].items():
+                _check_platform(address, worker, versions)
             _check_versions(client, address)
             run = partial(work, __version__, job, threads)
             futures = client.map(run, [task.absolute() for task in tasks], pure=False)
@@ -63,13 +72,23 @@ def run_on_cluster(
             while waiting:
                 if ended.has_ready():
                     future = next(ended)
-                    yield _report(future, waiting.pop(future))
+                    report = _report(future, waiting.pop(future))
+                    future.release()  # Or Dask would compute it again if its worker died.
+                    yield report
                 else:
                     time.sleep(POLL_SECONDS)
                     _await_workers(client, watcher, address)
         except (OSError, CancelledError):
             remedy = "Start it again and rerun the command, which will skip the finished files"
             raise FileError(address, "the scheduler was lost", remedy) from None
+
+
+def _silence_dask_loggers() -> None:
+    """They log tracebacks of what is reported here in one line."""
+    for name in list(logging.root.manager.loggerDict):
+        if name.partition(".")[0] in DASK_LOGGERS:
+            logger = logging.getLogger(name)
+            logger.handlers, logger.propagate = [logging.NullHandler()], False
 
 
 def _await_workers(client: Any, watcher: Watcher, address: str) -> None:
@@ -82,6 +101,29 @@ def _await_workers(client: Any, watcher: Watcher, address: str) -> None:
         except TimeoutError:
             cause = f"no worker has joined in {IDLE_SECONDS} s"
             raise FileError(address, cause, "Start one with `dask worker`, and rerun") from None
+
+
+async def _versions_at(address: str, timeout: str | int) -> dict[str, Any]:
+    """Asked without a Client, which cannot even connect to the scheduler of another Dask."""
+    from distributed import Security, rpc
+
+    security = Security().get_connection_args("client")
+    async with rpc(address, timeout=timeout, connection_args=security) as scheduler:
+        return await scheduler.versions()
+
+
+def _check_platform(address: str, machine: str, versions: dict[str, Any]) -> None:
+    """Python and Dask must agree before anything is pickled."""
+    from distributed.versions import get_versions
+
+    for name, package, parts in (("Python", "python", 2), ("Dask", "distributed", 3)):
+        theirs, ours = (
+            ".".join(str(each["packages"][package]).split(".")[:parts])
+            for each in (versions, get_versions())
+        )
+        if theirs != ours:
+            cause = f"{machine} has {name} {theirs}, but the command has {ours}"
+            raise FileError(address, cause, f"Use one version of {name} everywhere")
 
 
 def _check_versions(client: Any, address: str) -> None:
