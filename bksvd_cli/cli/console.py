@@ -16,6 +16,7 @@ from bksvd_cli.cli import messages, status
 from bksvd_cli.cli.options import Running
 from bksvd_cli.errors import blaming
 from bksvd_cli.reports import Report, Status
+from bksvd_cli.run.plan.passed_over import PassedOver
 from bksvd_cli.settings import Method
 
 if TYPE_CHECKING:
@@ -62,12 +63,14 @@ def json_line(report: Report) -> str:
 class Console:
     """The `Watcher` of every command."""
 
-    def __init__(self, running: Running, method: Method) -> None:
+    def __init__(self, running: Running, method: Method, passed_over: PassedOver) -> None:
         self._as_json, self._quiet = running.json, running.quiet
         self._bars: Bars | None = None
         self._files = 0
         self._counts: Counter[Status] = Counter()
         self._errors: set[str] = set()
+        for line in passed_over.lines():
+            self.notice(line)
         if method is Method.VARIATIONAL:
             self.notice(SLOW_METHOD)
 

@@ -20,6 +20,7 @@ from bksvd_cli.run.execute.batch import run_batch
 from bksvd_cli.run.jobs.deferred import FileJob
 from bksvd_cli.run.jobs.specs import MeasureSpec
 from bksvd_cli.run.plan import naming
+from bksvd_cli.run.plan.passed_over import PassedOver
 from bksvd_cli.run.plan.planner import is_standard_output, plan
 from bksvd_cli.settings import DenoiseSettings, Method, NoiseKind
 
@@ -27,8 +28,10 @@ from bksvd_cli.settings import DenoiseSettings, Method, NoiseKind
 class NoiseConsole(Console):
     """Adds the result: a table on a terminal, and otherwise "sigma<TAB>path"."""
 
-    def __init__(self, running: Running, method: Method, *, stdout_taken: bool) -> None:
-        super().__init__(running, method)
+    def __init__(
+        self, running: Running, method: Method, passed_over: PassedOver, *, stdout_taken: bool
+    ) -> None:
+        super().__init__(running, method, passed_over)
         self._prints_result = not (running.json or stdout_taken)
         self._rows: list[tuple[str, str, str]] = []
 
@@ -87,7 +90,7 @@ def estimate_noise(
     if method is Method.KSVD:
         raise UsageError("--method ksvd has no estimate of the noise. Use greedy, or leave it out.")
     running.check_standard_output(output, plot)
-    tasks = plan(
+    tasks, passed_over = plan(
         reading.names,
         {},
         naming.of_measuring(output, plot),
@@ -96,7 +99,7 @@ def estimate_noise(
     )
     job = MeasureSpec(settings=settings, max_pixels=reading.max_pixels, overwrite=reading.overwrite)
     console = NoiseConsole(
-        running, method, stdout_taken=any(map(is_standard_output, (output, plot)))
+        running, method, passed_over, stdout_taken=any(map(is_standard_output, (output, plot)))
     )
     with console.watching():
         run_batch(FileJob(job), tasks, console, jobs=running.jobs, cluster=None)

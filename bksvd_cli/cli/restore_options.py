@@ -22,7 +22,9 @@ from bksvd_cli.errors import UsageError
 from bksvd_cli.run.execute.batch import run_batch
 from bksvd_cli.run.jobs.deferred import FileJob
 from bksvd_cli.run.jobs.specs import Crop, RestoreSpec
+from bksvd_cli.run.jobs.unmasked import refuse_mere_copying
 from bksvd_cli.run.plan import naming
+from bksvd_cli.run.plan.pipes import piped_companions, with_pipes_copied
 from bksvd_cli.run.plan.planner import Shard, plan
 from bksvd_cli.run.tasks import STREAM, Fill, Role
 from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Quality
@@ -160,19 +162,22 @@ def restore(
         residual=checking.residual,
         compare=checking.compare,
     )
-    tasks = plan(
+    tasks, passed_over = plan(
         reading.names,
         {**reads, Role.DICTIONARY: coding.dictionary, Role.REFERENCE: checking.reference},
         writes,
         recursive=reading.recursive,
         overwrite=reading.overwrite,
-        shard=shard,
     )
     outputs = {target.label for task in tasks for target in task.writes.values()}
     running.check_standard_output(*outputs)
     piped = STREAM in outputs or STREAM in (reading.names or [STREAM])
     if piped and (shard or spreading.cluster is not None):
         raise UsageError("--shard and --cluster work on files, not on standard input or output.")
-    console = Console(running, settings.method)
-    with console.watching():
+    if spreading.cluster is not None and (pipes := piped_companions(tasks)):
+        raise UsageError(f"The workers of --cluster cannot read the pipe {pipes[0]}. Name a file.")
+    if not (job.denoises or reads[Role.MASK]) and any(task.source.found for task in tasks):
+        refuse_mere_copying(job, tasks)  # Over all shards, so that they agree.
+    console = Console(running, settings.method, passed_over)
+    with console.watching(), with_pipes_copied(shard.of(tasks) if shard else tasks) as tasks:
         run_batch(FileJob(job), tasks, console, jobs=running.jobs, cluster=spreading.cluster)

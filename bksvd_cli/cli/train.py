@@ -15,6 +15,7 @@ from bksvd_cli.cli.options import (
     output_option,
 )
 from bksvd_cli.run.plan import naming
+from bksvd_cli.run.plan.pipes import with_pipes_copied
 from bksvd_cli.run.plan.planner import plan_training
 from bksvd_cli.run.tasks import Fill
 from bksvd_cli.settings import TrainSettings
@@ -64,7 +65,7 @@ def train(
     settings = TrainSettings.chosen_in(locals() | vars(coding) | vars(running))
     check_fill(fill, mask)
     running.check_standard_output(output, atlas)
-    inputs, outcome = plan_training(
+    inputs, outcome, passed_over = plan_training(
         reading.names,
         naming.of_training(output, atlas),
         mask=mask,
@@ -72,8 +73,8 @@ def train(
         recursive=reading.recursive,
         overwrite=reading.overwrite,
     )
-    console = Console(running, settings.method)
-    with console.watching():
+    console = Console(running, settings.method, passed_over)
+    with console.watching(), with_pipes_copied([outcome, *inputs]) as (outcome, *inputs):
         # Imported here so that --help and bad options load neither numpy nor numba.
         from bksvd_cli.run.jobs.train import TrainJob, run_training
 

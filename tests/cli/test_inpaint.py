@@ -1,5 +1,8 @@
 """`bksvd inpaint`: masks by name, lossless output, and what is reported."""
 
+import os
+from itertools import chain
+
 import numpy as np
 import pytest
 import tifffile
@@ -80,6 +83,43 @@ def test_without_a_mask_nan_is_filled_and_the_rest_can_be_denoised(tmp_path):
     assert outcome.reports[0]["sigma"] == pytest.approx(12, rel=0.2)
     assert (tifffile.imread(tmp_path / "u.tif") > 0).all()
     np.testing.assert_array_equal(np.isnan(tifffile.imread(tmp_path / "r.tif")), scratch(45))
+
+
+def test_a_folder_with_nothing_to_fill_is_wrong_usage(tmp_path):
+    save(tmp_path / "in/a.png", scene())
+    tifffile.imwrite(tmp_path / "in/b.tif", scene())
+    [error] = bksvd("inpaint", "in", "-o", "out", cwd=tmp_path, status=2).errors
+    assert "--mask" in error and not (tmp_path / "out").exists()
+
+    tifffile.imwrite(tmp_path / "in/b.tif", np.where(scratch(45), np.nan, scene()))
+    bksvd("inpaint", "in", "-o", "out", "--shard", "0/2", cwd=tmp_path, status=0)
+    for _ in range(2):  # The second finds no NaN, since its work is finished.
+        bksvd("inpaint", "in", "-o", "in", "--overwrite", cwd=tmp_path, status=0)
+
+
+def test_piped_companions_serve_every_input(tmp_path):
+    for name in "ab":
+        save(tmp_path / f"in/{name}.png", np.where(scratch(45), 255, scene()))
+    save(tmp_path / "in/small.png", scene(20, 20))
+    save(tmp_path / "m.png", scratch(45) * 255)
+    bksvd("train", "in/a.png", "-o", "d.npz", "--atoms", 8, "--iterations", 1, cwd=tmp_path)
+    files = {"--mask": "m.png", "--dictionary": "d.npz"}
+    bksvd("inpaint", "in", "-o", "files", *chain(*files.items()), cwd=tmp_path, status=1)
+
+    pipes = {}
+    for option, name in files.items():
+        pipes[option], end = os.pipe()
+        os.write(end, (tmp_path / name).read_bytes())
+        os.close(end)
+    piped = [f"{option}=/dev/fd/{pipe}" for option, pipe in pipes.items()]
+    (temporary := tmp_path / "tmp").mkdir()
+    options = {"cwd": tmp_path, "pass_fds": [*pipes.values()], "env": {"TMPDIR": temporary}}
+    [error] = bksvd("inpaint", "in", "-o", "pipes", *piped, **options).errors
+    assert error.startswith(f"error: /dev/fd/{pipes['--mask']}: the mask is 56x48")
+    assert len(tree(tmp_path / "pipes")) == 2 and not list(temporary.iterdir())
+    assert tree(tmp_path / "pipes") == tree(tmp_path / "files")
+    for pipe in pipes.values():
+        os.close(pipe)
 
 
 def test_a_crop_that_misses_the_damage_is_not_called_an_empty_mask(tmp_path):

@@ -29,7 +29,8 @@ def test_a_tree_is_mirrored_whatever_it_holds(tmp_path):
     for seed, name in enumerate([*good, ".hidden.png", ".cache/d.png"]):
         save(tmp_path / "in" / name, noisy(seed))
     save(tmp_path / "in" / "no-extension", noisy(), format="PNG")
-    (tmp_path / "in" / "notes.txt").write_text("not a picture")
+    for name in ("notes.txt", "a.xmp", "b.xmp", "._a.png"):
+        (tmp_path / "in" / name).write_text("not a picture")
     (tmp_path / "in" / "cut.png").write_bytes((tmp_path / "in" / good[0]).read_bytes()[:900])
     arguments = "denoise", "in", "-r", "-o", "in/clean", *FAST
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
@@ -39,6 +40,12 @@ def test_a_tree_is_mirrored_whatever_it_holds(tmp_path):
     [error] = first.errors
     assert error.startswith("error: in/cut.png: ")
     assert first.stderr.splitlines()[-1].startswith("9 files: 8 done, 0 skipped, 1 failed")
+
+    assert first.stderr.splitlines()[:3] == [
+        "Passed over in/.hidden.png, which is hidden.",
+        "Passed over 3 file(s) not known as images: in/a.xmp and 1 more like it, in/notes.txt",
+        "Passed over 1 hidden or linked folder(s): in/.cache",
+    ]
 
     second = bksvd(*arguments, cwd=tmp_path, status=1)  # Its own outputs are no inputs.
     assert statuses(second) == dict.fromkeys([*good, "no-extension"], "skipped") | {
@@ -70,6 +77,7 @@ def test_skipping_reports_as_before_and_loads_no_numerical_code(finished, finish
     outcome = bksvd("denoise", "in", "-o", "out", *FAST, cwd=finished, env=imports, status=0)
     assert statuses(outcome) == {f"{name}.png": "skipped" for name in "abcdef"}
     assert [r["sigma"] for r in outcome.reports] == [r["sigma"] for r in finished_once[1].reports]
+    assert "1 subfolder(s), which --recursive would search: in/sub" in outcome.stderr
     assert " typer" in outcome.stderr and "numpy" not in outcome.stderr
 
 

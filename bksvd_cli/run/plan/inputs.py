@@ -7,8 +7,13 @@ from pathlib import Path
 
 from bksvd_cli.errors import FileError, UsageError, blaming
 from bksvd_cli.files.formats import looks_like_image, split_name
+from bksvd_cli.run.output import atomic, records
 from bksvd_cli.run.output.fingerprints import Identity, identity
+from bksvd_cli.run.plan.passed_over import PassedOver
 from bksvd_cli.run.tasks import STANDARD_INPUT, STREAM, Source
+
+# Neither is the user's. macOS keeps the attributes of a.png in ._a.png.
+BOOKKEEPING = (atomic.PREFIX, "._")
 
 
 def is_folder(path: Path) -> bool:
@@ -22,58 +27,68 @@ def is_batch(names: Sequence[str]) -> bool:
 
 
 def find_sources(
-    names: Sequence[str], *, recursive: bool, passing_over: Iterable[Path] = ()
-) -> list[Source]:
-    """The named files and the images in the named folders, each once.
+    names: Sequence[str], *, recursive: bool, aside: Iterable[Path] = ()
+) -> tuple[list[Source], PassedOver]:
+    """The named files and the images in the named folders, each once, and what else is there.
 
-    A search of a folder leaves out hidden entries and the files and folders of `passing_over`.
+    A search of a folder leaves out hidden entries and the files and folders of `aside`.
     """
     if not names and os.isatty(STANDARD_INPUT):
         raise UsageError("No input. Name an image or a folder, or pipe an image in.")
     if "" in names:
         raise UsageError("An input has an empty name. Is a shell variable unset?")
-    left_out = set(map(identity, passing_over)) - {None}
+    left_out = set(map(identity, aside)) - {None}
     sources: dict[Path | None, Source] = {}
+    passed_over = PassedOver()
     for name in names or [STREAM]:
         path = None if name == STREAM else Path(name)
         if path and is_folder(path):
-            for source in _search(path, Path(), recursive, left_out):
+            for source in _search(path, Path(), recursive, left_out, passed_over):
                 sources.setdefault(source.path, source)
         else:
             sources[path] = Source(path, Path(Path(name).name))
     if not sources:
         remedy = "Check the name" + ("" if recursive else ", or add --recursive for its subfolders")
         raise FileError(", ".join(names), "no images were found in the folder", remedy)
-    return list(sources.values())
+    return list(sources.values()), passed_over
 
 
-def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
     with blaming(folder, "read"), os.scandir(folder) as entries:
-        visible = [entry for entry in entries if not entry.name.startswith(".")]
-    return sorted(visible, key=lambda entry: entry.name)
+        return sorted(entries, key=lambda entry: entry.name)
 
 
 def _search(
-    folder: Path, place: Path, recursive: bool, left_out: set[Identity | None]
+    folder: Path, place: Path, recursive: bool, left_out: set[Identity | None], passed: PassedOver
 ) -> Iterator[Source]:
     try:
-        entries = _visible_entries(folder)
+        entries = _entries(folder)
     except FileError:
         yield Source(folder, place / ".unreadable", found=True)  # It fails alone when it is read.
         return
     for entry in entries:
-        path = folder / entry.name
+        path, hidden = folder / entry.name, entry.name.startswith(".")
+        if entry.name == records.FOLDER or entry.name.startswith(BOOKKEEPING):
+            continue
         if left_out and identity(path) in left_out:
             continue
-        if entry.is_dir(follow_symlinks=False):
-            if recursive:
-                yield from _search(path, place / entry.name, recursive, left_out)
-        elif _may_be_file(entry) and looks_like_image(path):
+        if is_folder(path):
+            if hidden or entry.is_symlink():
+                passed.closed_folders.append(path)
+            elif recursive:
+                yield from _search(path, place / entry.name, recursive, left_out, passed)
+            else:
+                passed.subfolders.append(path)
+        elif not (_may_be_file(entry) and looks_like_image(path)):
+            passed.other_files.append(path)
+        elif hidden:
+            passed.hidden_images.append(path)
+        else:
             yield Source(path, place / entry.name, found=True)
 
 
 def _may_be_file(entry: os.DirEntry[str]) -> bool:
-    """A broken link counts, so that it is reported. Pipes and links to folders do not."""
+    """A broken link counts, so that it is reported. A pipe does not."""
     if entry.is_symlink() and identity(Path(entry)) is None:
         return True
     return entry.is_file()
@@ -110,7 +125,7 @@ class Companions:
     def _listing(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._listings:
             names = defaultdict(list)
-            for entry in _visible_entries(folder) if is_folder(folder) else []:
+            for entry in _entries(folder) if is_folder(folder) else []:
                 names[split_name(entry.name)[0]].append(entry.name)
             self._listings[folder] = names
         return self._listings[folder]

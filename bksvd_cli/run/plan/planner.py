@@ -15,6 +15,7 @@ from bksvd_cli.run.output.fingerprints import identity, real_path
 from bksvd_cli.run.output.records import records_of
 from bksvd_cli.run.output.replacing import FORCE
 from bksvd_cli.run.plan.inputs import Companions, find_sources, is_batch, is_folder
+from bksvd_cli.run.plan.passed_over import PassedOver
 from bksvd_cli.run.tasks import STREAM, Role, Source, Target, Task
 
 CASE_BLIND = sys.platform in ("darwin", "win32")  # By default, a.PNG is a.png there.
@@ -25,6 +26,10 @@ class Shard(NamedTuple):
 
     number: int
     total: int
+
+    def of(self, tasks: Sequence[Task]) -> list[Task]:
+        """Sorted, since the order of a shell's wildcards depends on the machine's locale."""
+        return sorted(tasks, key=lambda task: task.source.label)[self.number :: self.total]
 
 
 @dataclass(frozen=True)
@@ -64,16 +69,15 @@ def plan(
     *,
     recursive: bool,
     overwrite: bool,
-    shard: Shard | None = None,
-) -> list[Task]:
-    """One task for each input of this shard. `reads` and `writes` hold the options' values."""
+) -> tuple[list[Task], PassedOver]:
+    """One task for each input. `reads` and `writes` hold the options' values."""
     batch = is_batch(names)
     if batch and Role.OUTPUT in writes and writes[Role.OUTPUT].value is None:
         _refuse_forgotten_option(names, reads)
     folders = {role: _checked_folder(role, to, batch=batch) for role, to in writes.items()}
     given = {role: path for role, path in reads.items() if path}
     aside = [*given.values(), *filter(None, folders.values())]
-    sources = find_sources(names, recursive=recursive, passing_over=aside)
+    sources, passed_over = find_sources(names, recursive=recursive, aside=aside)
     companions = {role: Companions(role, path) for role, path in given.items()}
     tagged = _roles_sharing_a_folder(folders)
     stems = Counter(map(_stem, sources))
@@ -91,9 +95,7 @@ def plan(
     _refuse_collisions(tasks)
     if not overwrite:
         tasks = _protecting_inputs(tasks, tasks)
-    if shard:  # Sorted, since the order of a shell's wildcards depends on the machine's locale.
-        tasks = sorted(tasks, key=lambda task: task.source.label)[shard.number :: shard.total]
-    return tasks
+    return tasks, passed_over
 
 
 def plan_training(
@@ -104,10 +106,10 @@ def plan_training(
     dictionary: Path | None,
     recursive: bool,
     overwrite: bool,
-) -> tuple[list[Task], Task]:
+) -> tuple[list[Task], Task, PassedOver]:
     """A task for each image to learn from, and the one that writes the dictionary."""
     aside = filter(None, [mask, *(target.path for target in writes.values())])
-    sources = find_sources(names, recursive=recursive, passing_over=aside)
+    sources, passed_over = find_sources(names, recursive=recursive, aside=aside)
     companions = {Role.MASK: Companions(Role.MASK, mask)} if mask else {}
     inputs = [_with_reads(Task(source), companions) for source in sources]
     others = f" and {len(names) - 1} more" if len(names) > 1 else ""
@@ -116,7 +118,7 @@ def plan_training(
     _refuse_collisions([outcome])
     if not overwrite:
         [outcome] = _protecting_inputs([outcome], [outcome, *inputs])
-    return inputs, outcome
+    return inputs, outcome, passed_over
 
 
 def _refuse_forgotten_option(names: Sequence[str], reads: Mapping[Role, Path | None]) -> None:
