@@ -8,11 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from bksvd_cli.errors import FileError, UsageError
+from bksvd_cli.errors import FileError, UsageError, blaming
 from bksvd_cli.files.formats import Format, split_name
-from bksvd_cli.run.output import records
-from bksvd_cli.run.output.delivery import FORCE, is_device
-from bksvd_cli.run.plan.inputs import Companions, find_sources, identity, is_batch, is_folder
+from bksvd_cli.run.output.delivery import is_device
+from bksvd_cli.run.output.fingerprints import identity, real_path
+from bksvd_cli.run.output.records import records_of
+from bksvd_cli.run.output.replacing import FORCE
+from bksvd_cli.run.plan.inputs import Companions, find_sources, is_batch, is_folder
+from bksvd_cli.run.plan.passed_over import PassedOver
 from bksvd_cli.run.tasks import STREAM, Role, Source, Target, Task
 
 CASE_BLIND = sys.platform in ("darwin", "win32")  # By default, a.PNG is a.png there.
@@ -23,6 +26,10 @@ class Shard(NamedTuple):
 
     number: int
     total: int
+
+    def of(self, tasks: Sequence[Task]) -> list[Task]:
+        """Sorted, since the order of a shell's wildcards depends on the machine's locale."""
+        return sorted(tasks, key=lambda task: task.source.label)[self.number :: self.total]
 
 
 @dataclass(frozen=True)
@@ -62,19 +69,17 @@ def plan(
     *,
     recursive: bool,
     overwrite: bool,
-    shard: Shard | None = None,
-) -> list[Task]:
-    """One task for each input of this shard. `reads` and `writes` hold the options' values."""
+) -> tuple[list[Task], PassedOver]:
+    """One task for each input. `reads` and `writes` hold the options' values."""
     batch = is_batch(names)
     if batch and Role.OUTPUT in writes and writes[Role.OUTPUT].value is None:
         _refuse_forgotten_option(names, reads)
     folders = {role: _checked_folder(role, to, batch=batch) for role, to in writes.items()}
     given = {role: path for role, path in reads.items() if path}
     aside = [*given.values(), *filter(None, folders.values())]
-    sources = find_sources(names, recursive=recursive, passing_over=aside)
+    sources, passed_over = find_sources(names, recursive=recursive, aside=aside)
     companions = {role: Companions(role, path) for role, path in given.items()}
     tagged = _roles_sharing_a_folder(folders)
-    root = folders.get(Role.OUTPUT)
     stems = Counter(map(_stem, sources))
     tasks = []
     for source in sources:
@@ -85,15 +90,12 @@ def plan(
         for role, to in writes.items():
             place = stem if role is Role.OUTPUT else side
             targets[role] = _target(role, to, folders[role], source, place, tagged=role in tagged)
-        kept = root / records.FOLDER if root else _records_beside(targets.get(Role.OUTPUT))
-        tasks.append(_with_reads(Task(source, writes=targets, records=kept), companions))
+        tasks.append(_with_reads(Task(source, writes=targets), companions))
     tasks = _without_own_outputs(tasks)
     _refuse_collisions(tasks)
     if not overwrite:
         tasks = _protecting_inputs(tasks, tasks)
-    if shard:  # Sorted, since the order of a shell's wildcards depends on the machine's locale.
-        tasks = sorted(tasks, key=lambda task: task.source.label)[shard.number :: shard.total]
-    return tasks
+    return tasks, passed_over
 
 
 def plan_training(
@@ -104,10 +106,10 @@ def plan_training(
     dictionary: Path | None,
     recursive: bool,
     overwrite: bool,
-) -> tuple[list[Task], Task]:
+) -> tuple[list[Task], Task, PassedOver]:
     """A task for each image to learn from, and the one that writes the dictionary."""
     aside = filter(None, [mask, *(target.path for target in writes.values())])
-    sources = find_sources(names, recursive=recursive, passing_over=aside)
+    sources, passed_over = find_sources(names, recursive=recursive, aside=aside)
     companions = {Role.MASK: Companions(Role.MASK, mask)} if mask else {}
     inputs = [_with_reads(Task(source), companions) for source in sources]
     others = f" and {len(names) - 1} more" if len(names) > 1 else ""
@@ -116,7 +118,7 @@ def plan_training(
     _refuse_collisions([outcome])
     if not overwrite:
         [outcome] = _protecting_inputs([outcome], [outcome, *inputs])
-    return inputs, outcome
+    return inputs, outcome, passed_over
 
 
 def _refuse_forgotten_option(names: Sequence[str], reads: Mapping[Role, Path | None]) -> None:
@@ -146,7 +148,7 @@ def _checked_folder(role: Role, destination: Destination, *, batch: bool) -> Pat
 
 
 def _roles_sharing_a_folder(folders: Mapping[Role, Path | None]) -> set[Role]:
-    places = {role: folder.resolve() for role, folder in folders.items() if folder}
+    places = {role: real_path(folder) for role, folder in folders.items() if folder}
     shared = {role for role, place in places.items() if list(places.values()).count(place) > 1}
     return shared - {Role.OUTPUT}
 
@@ -172,16 +174,8 @@ def _target(
     tag = f".{to.tag}" if tagged or folder is None else ""
     name = stem.name + tag + suffix
     if folder is None:
-        return Target.of(source.path.with_name(name), format)
-    return Target.of(folder / source.name.with_name(name), format, mirrored=True)
-
-
-def _records_beside(output: Target | None) -> Path | None:
-    """Writing one file into the output folder of an earlier run must keep its records true."""
-    if output is None or output.path is None:
-        return None
-    folder = output.path.parent / records.FOLDER
-    return folder if is_folder(folder) else None
+        return Target.of(source.path.with_name(name), format, derived=True)
+    return Target.of(folder / source.name.with_name(name), format, mirrored=True, derived=True)
 
 
 def _with_reads(task: Task, companions: Mapping[Role, Companions]) -> Task:
@@ -196,30 +190,33 @@ def _with_reads(task: Task, companions: Mapping[Role, Companions]) -> Task:
 
 def _without_own_outputs(tasks: list[Task]) -> list[Task]:
     """Where outputs lie among the inputs, leave out those that an earlier run wrote."""
-    outputs = {
-        identity(target.path)
+    writers = {
+        identity(path): task
         for task in tasks
-        for target in task.writes.values()
-        if target.path and identity(target.path) != identity(task.source.path)
-    } - {None}
+        for path in task.files
+        if identity(path) not in (None, identity(task.source.path))
+    }
 
     def is_own(task: Task) -> bool:
         path = task.source.path
-        if not (task.source.found and path and task.records and identity(path) in outputs):
+        if not (task.source.found and path and (writer := writers.get(identity(path)))):
             return False
-        return records.record_path(task.records, path).exists()
+        with blaming(writer.source.label, "read"):
+            return any(r.came_from(writer.source.path, path) for r in records_of(writer, path))
 
     return [task for task in tasks if not is_own(task)]
 
 
 def _refuse_collisions(tasks: Sequence[Task]) -> None:
-    """Raise UsageError if two outputs would get one name, or an image would go to a terminal."""
+    """Raise UsageError if two outputs would be one file, or an image would go to a terminal."""
     taken: dict[str, tuple[Task, Role]] = {}
     for task in tasks:
         for role, target in task.writes.items():
             if target.path is None and sys.stdout.isatty():
                 raise UsageError("Standard output is a terminal. Redirect it, or name a file.")
-            key = os.path.abspath(target.path) if target.path else STREAM  # noqa: PTH100
+            key = str(real_path(target.path or Path("/dev/stdout")))
+            if key == os.devnull:
+                continue
             other, its_role = taken.setdefault(key.casefold() if CASE_BLIND else key, (task, role))
             if other is not task:
                 raise UsageError(
