@@ -111,6 +111,7 @@ class RestoreSettings(CodingSettings):
     """What denoising and inpainting share."""
 
     quality: Quality | None = None
+    refine: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -134,6 +135,7 @@ class DenoiseSettings(RestoreSettings):
     strength: float = 1.0
     chroma: float = 1.0
     hot_pixels: bool = False
+    keep_grain: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
