@@ -105,6 +105,10 @@ class Box(NamedTuple):
         return Box(self.top - top, self.left - left, self.bottom - top, self.right - left)
 
 
+NoiseMap = Callable[[int, Box], Floats]
+"""Each sample's standard deviation in a region of a frame; it broadcasts to the pixels."""
+
+
 @dataclass(frozen=True)
 class Series:
     """Frames of one size and kind: a still, or one channel of a stack. They are read on demand.
@@ -177,17 +181,19 @@ class Estimate(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """Sums over the samples that were denoised, in the input's units.
+    """Sums for the report. The first three are over denoised samples, in the input's units.
 
     Attributes:
         removed, noise: the energy of what was taken out, and of the noise that the model has there.
         unseen: pixels, not samples, that have no value and were passed over.
+        guessed: filled pixels that lie deep in a hole.
     """
 
     samples: int = 0
     removed: float = 0.0
     noise: float = 0.0
     unseen: int = 0
+    guessed: int = 0
 
     def plus(self, other: "Tally") -> "Tally":
         return Tally(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))  # type: ignore[arg-type]

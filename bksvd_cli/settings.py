@@ -37,6 +37,14 @@ class NoiseKind(StrEnum):
     CORRELATED = "correlated"
 
 
+class Bayer(StrEnum):
+    RGGB = "RGGB"
+    BGGR = "BGGR"
+    GRBG = "GRBG"
+    GBRG = "GBRG"
+    NONE = "none"
+
+
 def _require(holds: bool, message: str) -> None:
     if not holds:
         raise UsageError(message)
@@ -111,7 +119,7 @@ class RestoreSettings(CodingSettings):
     """What denoising and inpainting share."""
 
     quality: Quality | None = None
-    refine: bool = True
+    no_refine: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -136,19 +144,21 @@ class DenoiseSettings(RestoreSettings):
     chroma: float = 1.0
     hot_pixels: bool = False
     keep_grain: float = 0.0
+    bayer: Bayer | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_range("--strength", self.strength, 0, 100)
         _check_range("--chroma", self.chroma, 0, 100)
+        _check_range("--keep-grain", self.keep_grain, 0, 1)
         shaped = self.noise in (NoiseKind.POISSON, NoiseKind.CORRELATED)
         self._only_tuned(f"--noise {self.noise}", given=shaped)
 
-    def check_room_for_noise_model(self) -> None:
-        """A noise model says all there is to say about the noise."""
+    def check_room_for_noise(self, option: str) -> None:
+        """A noise model or map says all there is to say about the noise."""
         _require(
             self.sigma is None and self.noise is NoiseKind.AUTO and not self.follows_paper,
-            "--noise-model cannot go with --sigma, --noise or one of the paper's methods.",
+            f"{option} cannot go with --sigma, --noise or one of the paper's methods.",
         )
 
 
@@ -166,9 +176,18 @@ class InpaintSettings(RestoreSettings):
         """The settings of the denoiser that --denoise adds."""
         return DenoiseSettings.chosen_in(vars(self))
 
-    def check_room_for_noise_model(self) -> None:
-        _require(self.denoise, "--noise-model needs --denoise.")
-        self.denoising.check_room_for_noise_model()
+    def check_room_for_noise(self, option: str) -> None:
+        _require(self.denoise, f"{option} needs --denoise.")
+        self.denoising.check_room_for_noise(option)
+
+
+def check_given_noise(
+    settings: DenoiseSettings | InpaintSettings, model: object, map: object
+) -> None:
+    """Refuse a noise model or a noise map that cannot apply. None is "not given"."""
+    _require(model is None or map is None, "Give --noise-model or --noise-map, not both.")
+    if model is not None or map is not None:
+        settings.check_room_for_noise("--noise-map" if model is None else "--noise-model")
 
 
 @dataclass(frozen=True, kw_only=True)

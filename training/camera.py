@@ -44,11 +44,12 @@ def _demosaic(mosaic: Floats, method: int) -> Floats:
     return image
 
 
-def _bilateral(plane: Floats, tolerance: float, width: float) -> Floats:
-    padded, sums, weights = np.pad(plane, 3, "reflect"), np.zeros_like(plane), np.zeros_like(plane)
+def _bilateral(plane: Floats, tolerance: float, width: float, step: int) -> Floats:
+    padded = np.pad(plane, 3 * step, "reflect")
+    sums, weights = np.zeros_like(plane), np.zeros_like(plane)
     for down, across in np.ndindex(7, 7):
         if (distance := (down - 3) ** 2 + (across - 3) ** 2) <= min(9, 6 * width**2):
-            other = padded[down : down + SIDE, across : across + SIDE]
+            other = padded[step * down :, step * across :][:SIDE, :SIDE]
             weight = np.exp(
                 np.square(other - plane) * (-0.5 / tolerance**2) - distance / 2 / width**2
             )
@@ -65,6 +66,7 @@ class Finish:
     colour_width: float
     smoothing: float
     smoothing_width: float
+    smoothing_scales: int
     tolerance: float
     softness: float
     sharpening: float
@@ -76,9 +78,10 @@ class Finish:
         return cls(
             colour_strength=chance(random, 0.75)
             * (1 - random.uniform(0, 0.3) * chance(random, 0.6)),
-            colour_width=between(random, 0.7, 5),
+            colour_width=between(random, 0.7, 7),
             smoothing=chance(random, 0.7) * random.uniform(0.4, 1),
             smoothing_width=random.uniform(0.7, 2.5),
+            smoothing_scales=1 + chance(random, 0.35),
             tolerance=random.uniform(0.8, 4),
             softness=chance(random, 0.5) * random.uniform(0.4, 1),
             sharpening=chance(random, 0.65) * random.uniform(0.2, 1.5),
@@ -91,9 +94,11 @@ class Finish:
         change = blur(colour, self.colour_width) - colour
         edge = np.square(change[..., :1]) + np.square(change[..., 1:])
         colour = colour + self.colour_strength * np.exp(-edge / (6 * noise + 4) ** 2) * change
-        if self.smoothing:
-            smooth = _bilateral(brightness, self.tolerance * noise, self.smoothing_width)
-            brightness = brightness + self.smoothing * (smooth - brightness)
+        for step in range(1, 1 + self.smoothing_scales) if self.smoothing else ():
+            smooth = _bilateral(
+                brightness, self.tolerance * noise / step, self.smoothing_width, step
+            )
+            brightness = brightness + self.smoothing / step * (smooth - brightness)
         if self.softness:
             brightness = blur(brightness, self.softness)
         brightness = brightness + self.sharpening * (

@@ -17,7 +17,7 @@ from training.layers import TorchLayers
 from training.pairs import draw_pair
 from training.scenes import Photos
 
-KINDS = {"white": 0.12, "photons": 0.05, "grain": 0.13, "camera": 0.38, "jpeg": 0.06, "clean": 0.26}
+KINDS = {"white": 0.13, "photons": 0.05, "grain": 0.16, "camera": 0.47, "jpeg": 0.06, "clean": 0.13}
 TRUTH_BLURS = (0.5, 0.6, 1, 2, 3)  # In blocks. A coarser band has fewer independent values in one.
 COLOUR_WEIGHT, DOUBT_WEIGHT = 0.5, 0.05
 
@@ -63,6 +63,6 @@ if __name__ == "__main__":
         "gauge",
         example,
         loss,
-        continuing={"examples": 14_000, "steps": 4000, "batch": 12, "rate": 2e-4},
+        continuing={"examples": 12_000, "steps": 3000, "batch": 12, "rate": 1e-4},
         afresh={"examples": 100_000, "steps": 100_000, "batch": 48, "rate": 1e-3},
     )

@@ -52,12 +52,13 @@ def _depth(random: Random) -> Samples:
 
 def _white(random: Random, scene: Floats) -> Pair:
     sigma = random.uniform(10, 55) if chance(random, 0.55) else between(random, 1.5, 80)
+    sigma = between(random, 0.02, 2) if chance(random, 0.06) else sigma  # Deep, clean data.
     if chance(random, 0.45):  # Pictures have a fine grain of their own, which JPEG took from these.
         fine = blur(normal(random, SIDE, SIDE, 1), random.uniform(0.2, 0.6))
         scene = scene + fine / fine.std() * between(random, 0.7, 4)
     depth = _depth(random)
     noisy = scene + sigma * depth * normal(random, *scene.shape)
-    noisy = rounded(noisy) if chance(random, 0.3) else noisy
+    noisy = rounded(noisy) if sigma > 1 and chance(random, 0.3) else noisy
     return Pair("white", scene, noisy, sigma if depth.size == 1 else None)
 
 
@@ -104,7 +105,7 @@ def _compressed(random: Random, scene: Floats) -> Pair:
 
 def _clean(random: Random, scene: Floats) -> Pair:
     """What a good JPEG did to it counts as the picture."""
-    if chance(random, 0.4):
+    if chance(random, 0.25):
         scene = jpeg(scene, random.uniform(80, 98), int(random.integers(3)))
     return Pair("clean", scene, np.rint(scene))
 
@@ -142,7 +143,7 @@ def draw_pair(random: Random, photos: scenes.Photos, kinds: Mapping[str, float])
     counted = make in (scenes.micrograph, scenes.sky)
     if counted or make is scenes.pattern:
         kind = "photons" if counted else _pick(random, {"white": 1, "photons": 1, "clean": 1})
-    soft = make is scenes.photograph and kind == "camera"
+    soft = make is scenes.photograph and kind == "camera" and chance(random, 0.7)
     scene = (scenes.photograph(random, photos, soft=True) if soft else make(random, photos)).astype(
         "f4"
     )

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from bksvd_cli.cli.options import (
     RESTORING,
+    BayerOption,
     Coding,
     Reading,
     Running,
@@ -12,7 +13,9 @@ from bksvd_cli.cli.options import (
 )
 from bksvd_cli.cli.restore_options import (
     Checking,
+    NoiseMapOption,
     NoiseModelOption,
+    NoRefineOption,
     QualityOption,
     Spreading,
     Writing,
@@ -34,9 +37,14 @@ def denoise(
     chroma: Annotated[
         float, option(RESTORING, metavar="F", help="Extra strength on colour noise. Default: 1.")
     ] = 1.0,
+    keep_grain: Annotated[
+        float,
+        option(RESTORING, metavar="F", help="Leave this share of the grain in, 0 (default) to 1."),
+    ] = 0.0,
     hot_pixels: Annotated[
-        bool, option(RESTORING, "--hot-pixels", help="Fill isolated outliers; stars are spared.")
+        bool, option(RESTORING, "--hot-pixels", help="Fill outliers, salt and pepper; spare stars.")
     ] = False,
+    bayer: BayerOption = None,
     sigma: Sigma = None,
     noise: Annotated[
         NoiseKind,
@@ -47,6 +55,8 @@ def denoise(
         ),
     ] = NoiseKind.AUTO,
     noise_model: NoiseModelOption = None,
+    noise_map: NoiseMapOption = None,
+    no_refine: NoRefineOption = False,
     checking: Checking,
     coding: Coding,
     running: Running,
@@ -63,4 +73,4 @@ def denoise(
     """
     settings = DenoiseSettings.chosen_in(locals() | vars(coding) | vars(running))
     groups = writing, reading, checking, coding, running, spreading
-    restore(settings, {Role.NOISE_MODEL: noise_model}, groups)
+    restore(settings, {Role.NOISE_MODEL: noise_model, Role.NOISE_MAP: noise_map}, groups)

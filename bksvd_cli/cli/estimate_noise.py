@@ -8,6 +8,7 @@ from bksvd_cli.cli.console import Console, print_result
 from bksvd_cli.cli.options import (
     FILES,
     RESEARCH,
+    BayerOption,
     MethodOption,
     Reading,
     Running,
@@ -69,7 +70,14 @@ def estimate_noise(
         str | None,
         option(FILES, metavar="PNG", help="Draw the noise against brightness and frequency."),
     ] = None,
+    map: Annotated[
+        str | None,
+        option(
+            FILES, metavar="FILE", help="Save each pixel's standard deviation (TIFF, FITS or PNG)."
+        ),
+    ] = None,
     reading: Reading,
+    bayer: BayerOption = None,
     noise: Annotated[
         NoiseKind,
         option(RESEARCH, metavar="KIND", help="auto (default), white, poisson or correlated."),
@@ -84,22 +92,25 @@ def estimate_noise(
     bksvd estimate-noise first.tif -o camera.json
 
     INPUTS are image files, folders, or - for standard input.
-    With several, -o and --plot name folders.
+    With several, -o, --plot and --map name folders.
     """
-    settings = DenoiseSettings(method=method, noise=noise, seed=running.seed)
+    settings = DenoiseSettings.chosen_in(locals() | vars(running))
     if method is Method.KSVD:
         raise UsageError("--method ksvd has no estimate of the noise. Use greedy, or leave it out.")
-    running.check_standard_output(output, plot)
+    running.check_standard_output(output, plot, map)
     tasks, passed_over = plan(
         reading.names,
         {},
-        naming.of_measuring(output, plot),
+        naming.of_measuring(output, plot, map),
         recursive=reading.recursive,
         overwrite=reading.overwrite,
     )
     job = MeasureSpec(settings=settings, max_pixels=reading.max_pixels, overwrite=reading.overwrite)
     console = NoiseConsole(
-        running, method, passed_over, stdout_taken=any(map(is_standard_output, (output, plot)))
+        running,
+        method,
+        passed_over,
+        stdout_taken=any(is_standard_output(name) for name in (output, plot, map)),
     )
     with console.watching():
         run_batch(FileJob(job), tasks, console, jobs=running.jobs, cluster=None)

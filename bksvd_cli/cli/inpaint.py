@@ -15,7 +15,9 @@ from bksvd_cli.cli.options import (
 )
 from bksvd_cli.cli.restore_options import (
     Checking,
+    NoiseMapOption,
     NoiseModelOption,
+    NoRefineOption,
     QualityOption,
     Spreading,
     Writing,
@@ -52,6 +54,8 @@ def inpaint(
     ] = False,
     sigma: Sigma = None,
     noise_model: NoiseModelOption = None,
+    noise_map: NoiseMapOption = None,
+    no_refine: NoRefineOption = False,
     checking: Checking,
     coding: Coding,
     running: Running,
@@ -68,4 +72,9 @@ def inpaint(
     settings = InpaintSettings.chosen_in(locals() | vars(coding) | vars(running))
     check_fill(fill, mask)
     groups = writing, reading, checking, coding, running, spreading
-    restore(settings, {Role.MASK: mask, Role.NOISE_MODEL: noise_model}, groups, fill=fill)
+    restore(
+        settings,
+        {Role.MASK: mask, Role.NOISE_MODEL: noise_model, Role.NOISE_MAP: noise_map},
+        groups,
+        fill=fill,
+    )

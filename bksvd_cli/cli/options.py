@@ -9,7 +9,7 @@ import typer
 from bksvd_cli.errors import UsageError
 from bksvd_cli.run.plan.planner import is_standard_output
 from bksvd_cli.run.tasks import Fill
-from bksvd_cli.settings import MAX_PIXELS, Method, check_jobs
+from bksvd_cli.settings import MAX_PIXELS, Bayer, Method, check_jobs
 
 FILES, RESTORING, CHECKING, RESEARCH, RUNNING = (
     "Files",
@@ -148,5 +148,14 @@ Sigma = Annotated[
         RESTORING,
         metavar="S",
         help="The noise's standard deviation, in the file's units. Default: estimated.",
+    ),
+]
+BayerOption = Annotated[
+    Bayer | None,
+    option(
+        RESTORING,
+        metavar="PATTERN",
+        help="A colour mosaic: RGGB, BGGR, GRBG, GBRG or none. Default: from its tags or pixels.",
+        case_sensitive=False,
     ),
 ]

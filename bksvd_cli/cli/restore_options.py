@@ -27,7 +27,7 @@ from bksvd_cli.run.plan import naming
 from bksvd_cli.run.plan.pipes import piped_companions, with_pipes_copied
 from bksvd_cli.run.plan.planner import Shard, plan
 from bksvd_cli.run.tasks import STREAM, Fill, Role
-from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Quality
+from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Quality, check_given_noise
 
 QualityOption = Annotated[
     Quality | None, option(RESTORING, metavar="LEVEL", help="fast, balanced (default) or best.")
@@ -35,6 +35,13 @@ QualityOption = Annotated[
 NoiseModelOption = Annotated[
     Path | None,
     input_option(RESTORING, "--noise-model", "FILE", "Use a model from bksvd estimate-noise -o."),
+]
+NoiseMapOption = Annotated[
+    Path | None,
+    input_option(RESTORING, "--noise-map", "FILE", "Each pixel's standard deviation, as an image."),
+]
+NoRefineOption = Annotated[
+    bool, option(RESTORING, "--no-refine", help="Patches only: leave out the trained correction.")
 ]
 
 
@@ -143,8 +150,7 @@ def restore(
     writing, reading, checking, coding, running, spreading = groups
     if coding.update_coefficients and coding.dictionary and not coding.iterations:
         raise UsageError("--update-coefficients needs --iterations when --dictionary is given.")
-    if reads[Role.NOISE_MODEL]:
-        settings.check_room_for_noise_model()
+    check_given_noise(settings, reads[Role.NOISE_MODEL], reads[Role.NOISE_MAP])
     job = RestoreSpec(
         settings=settings,
         fill=fill,

@@ -47,6 +47,7 @@ def _stored_group(group: ChannelGroup) -> dict[str, Any]:
             "black": channel.black,
             "white": channel.white,
             "clipped": channel.clipped,
+            "tails": channel.tails,
         }
         for channel in group.channels
     ]
@@ -126,7 +127,9 @@ def _channel(fields: dict[str, Any]) -> Channel:
     black, white = (None if fields[n] is None else _number(fields[n]) for n in ("black", "white"))
     _require(numbers["sigma"] >= 0, "a sigma is negative")
     curve = _curve(fields["curve"], may_vanish=not numbers["sigma"])
-    return Channel(curve, black=black, white=white, **numbers)
+    tails = tuple(fields["tails"])
+    _require(set(tails) <= {-1, 1}, "a tail must be -1 or 1")
+    return Channel(curve, black=black, white=white, tails=tails, **numbers)
 
 
 def _spectrum(fields: dict[str, Any]) -> NoiseSpectrum:
@@ -159,4 +162,8 @@ def _migrated(bundle: dict[str, Any]) -> dict[str, Any]:
         square = bool(table) and all(len(row) == len(table) for row in table)
         _require(square and min(map(min, table)) > 0, "a spectrum must be square and above 0")
         spectra.append({"levels": levels_of(np.array(table)), "tone": grain["tone"]})
-    return {"channels": bundle["channels"], "spectra": spectra, "uneven": False}
+    return {
+        "channels": [{**channel, "tails": []} for channel in bundle["channels"]],
+        "spectra": spectra,
+        "uneven": False,
+    }

@@ -1,4 +1,4 @@
-"""Blurs, and the bands of frequency that lie between two of them."""
+"""Blurs, the bands of frequency that lie between two of them, and spikes that would ring in all."""
 
 import numpy as np
 
@@ -82,3 +82,22 @@ def add_band(finer: Floats, coarser: Floats, gains: Floats, ramp: Floats, out: F
                 gain = before * left + own * middle + after * right
                 store(pointer(out), at, load(pointer(out), at, BLOCK) + band * gain)
             left, middle = middle, right
+
+
+@kernel
+def despike(plane: Floats, reach: np.float32, out: Floats) -> None:
+    """Hold each inner pixel within the range of its eight neighbours, widened by `reach` of it."""
+    height, width = plane.shape
+    for row in range(1, height - 1):
+        above, own, below = plane[row - 1], plane[row], plane[row + 1]
+        for j in range(1, width - 1):
+            low = min(
+                min(min(above[j - 1], above[j]), min(above[j + 1], own[j - 1])),
+                min(min(own[j + 1], below[j - 1]), min(below[j], below[j + 1])),
+            )
+            high = max(
+                max(max(above[j - 1], above[j]), max(above[j + 1], own[j - 1])),
+                max(max(own[j + 1], below[j - 1]), max(below[j], below[j + 1])),
+            )
+            room = reach * (high - low)
+            out[row, j] = min(max(own[j], low - room), high + room) if room > 0 else own[j]

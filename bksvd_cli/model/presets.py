@@ -68,6 +68,12 @@ _BALANCED_COLOUR = (
     (8, 32, 8, 1.4, 0.00, 0.35, 0.45, 0.50, 1.0),
     (5, 32, 5, 1.5, 0.00, 0.20, 0.10, 0.00, 1.0),
 )
+# What is left of a camera's noise after whitening repays a further pass, with small patches.
+_BALANCED_CAMERA = (
+    (8, 32, 8, 1.4, 0.00, 0.35, 0.45, 0.56, 1.0),
+    (4, 32, 4, 2.1, 0.00, 0.38, 0.37, 0.30, 1.0),
+    (6, 32, 5, 1.5, 0.00, 0.00, 0.10, 0.00, 1.0),
+)
 _BEST_GREY = (
     (14, 32, 5, 1.2, 0.00, 1.15, 1.00, 0.51, 0.4),
     (11, 32, 5, 1.2, 0.20, 0.60, 0.00, 0.38, 0.4),
@@ -142,12 +148,17 @@ def _resized(settings: GroupPass, change: int) -> GroupPass:
     return replace(settings, size=size) if size >= settings.step else settings
 
 
-def schedule_for(quality: Quality, atoms_per_patch: float, *, colour: bool) -> Schedule:
+def schedule_for(
+    quality: Quality, atoms_per_patch: float, *, colour: bool, correlated: bool = False
+) -> Schedule:
     """The schedule for an image. Stronger noise needs larger patches to tell what is alike."""
     grid = next(grid for most, grid in GRIDS if atoms_per_patch < most)
     light = LIGHT_NOISE * (COLOUR_GAIN if colour else 1)
     change = 1 if atoms_per_patch < STRONG_NOISE else -1 if atoms_per_patch > light else 0
-    passes = tuple(_resized(settings, change) for settings in PASSES.get((quality, colour), ()))
+    passes = PASSES.get((quality, colour), ())
+    if colour and correlated and quality is Quality.BALANCED:
+        passes = _passes((32, 32), _BALANCED_CAMERA)
+    passes = tuple(_resized(settings, change) for settings in passes)
     # Colour differences are faint and smooth however sharp the brightness is.
     coarse = COARSE_GRIDS[quality] if colour or atoms_per_patch < light else None
     if quality is Quality.BEST:

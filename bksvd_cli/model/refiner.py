@@ -7,6 +7,7 @@ squares, so it averages what is likely and invents no texture.
 Departure: the paper learns from nothing but the image.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,9 @@ from bksvd_cli.parallel import ordered_map
 
 CELL = 8  # Pixels: a side must be a multiple of the network's coarsest step.
 BOUND = 1.0  # No pixel is moved by more than this many standard deviations of the noise.
+MOST_VARIANCE = (
+    1.5  # Where nothing can be removed the error is the noise, and it is never far more.
+)
 # The rest are part of what the network was trained on.
 DETAILS = ((3, 1.5), (15, 0.4))  # The width of a box, and a factor on what its mean lacks.
 CLUES = 1 + len(DETAILS)
@@ -47,6 +51,10 @@ class Scene(NamedTuple):
         return self._replace(
             removed=self.removed[span], estimate=self.estimate[span], levels=self.levels[span]
         )
+
+    def turned(self, turn: int) -> "Scene":
+        removed, estimate, unit, levels = (_turned(array, turn) for array in self[:-1])
+        return Scene(removed, estimate, unit, levels, self.grade)
 
 
 def inputs_of(scene: Scene) -> tuple[Floats, Floats]:
@@ -117,10 +125,9 @@ def refine(scene: Scene, turns: int = 1) -> tuple[Floats, Floats]:
     """
     corrections, variances = [], []
     for span in triples(len(scene.estimate)):
-        own, outputs = scene.of_planes(span), np.zeros(1, np.float32)
-        for turn in range(turns):
-            arrays = (_turned(np.atleast_2d(array), turn) for array in own[:-1])
-            outputs = outputs + _turned(_outputs(Scene(*arrays, own.grade)), turn) / turns
+        own = scene.of_planes(span)
+        outputs = reduce(np.add, (_turned(_outputs(own.turned(t)), t) for t in range(turns)))
+        outputs /= turns
         corrections.append(BOUND * np.tanh(outputs[0] / BOUND))
-        variances.append(np.exp(log_variance(outputs[1])))
+        variances.append(np.minimum(np.exp(log_variance(outputs[1])), MOST_VARIANCE))
     return np.concatenate(corrections), np.concatenate(variances)

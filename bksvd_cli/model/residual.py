@@ -14,17 +14,16 @@ class ResidualMoments:
 
     def __init__(self) -> None:
         self._samples = 0
-        self._energy = self._noise_energy = self._neighbours = self._pair_energy = 0.0
+        self._energy = self._neighbours = self._pair_energy = 0.0
 
-    def add(self, residual: Floats, sigma: float) -> None:
-        """Count one (height, width, channels) plane, whose noise was measured as `sigma`."""
+    def add(self, residual: Floats) -> None:
+        """Count one (height, width, channels) plane."""
         step = max(STRIP_PIXELS // residual.shape[1], 1)
         for top in range(0, len(residual), step):
             strip = residual[top : top + step].astype(np.float64)
             seen = int(np.isfinite(strip).sum())
             self._samples += seen
             self._energy += float(np.nansum(strip**2))
-            self._noise_energy += seen * sigma**2
             for one, next_one in ((strip[1:], strip[:-1]), (strip[:, 1:], strip[:, :-1])):
                 self._neighbours += float(np.nansum(one * next_one))
                 self._pair_energy += float(np.nansum(one**2 + next_one**2)) / 2
@@ -32,13 +31,6 @@ class ResidualMoments:
     @property
     def rms(self) -> float:
         return math.sqrt(self._energy / max(self._samples, 1))
-
-    @property
-    def ratio(self) -> float:
-        """The residual's level over the noise's. What exceeds 1 cannot be noise."""
-        if self._noise_energy == 0:
-            return math.inf if self._energy else 0.0
-        return math.sqrt(self._energy / self._noise_energy)
 
     @property
     def correlation(self) -> float:

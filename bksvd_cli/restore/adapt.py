@@ -120,6 +120,7 @@ def adapt(
     settings: RestoreSettings,
     *,
     colour: bool,
+    correlated: bool = False,
     dictionary: ArrayLike | None = None,
     progress: Progress = no_progress,
 ) -> FittedCoder:
@@ -135,4 +136,6 @@ def adapt(
     atoms_per_patch = _atoms_per_patch(examples, first)
     learning = learning_schedule(settings.effort, atoms_per_patch, len(examples.corners))
     coder = tuned_coder(examples, given, learning, CODING, settings, progress)
-    return FittedCoder(coder, schedule_for(settings.effort, atoms_per_patch, colour=colour))
+    return FittedCoder(
+        coder, schedule_for(settings.effort, atoms_per_patch, colour=colour, correlated=correlated)
+    )

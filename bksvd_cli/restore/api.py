@@ -12,9 +12,9 @@ from bksvd_cli.frames import Flags, Restored, Samples, Series, whole_frames
 from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.parallel import threads
 from bksvd_cli.reports import Progress, no_progress, part_of
-from bksvd_cli.restore.arrays import as_series, masks_for
-from bksvd_cli.restore.estimate_noise import noise_of
-from bksvd_cli.restore.restorer import Restorer
+from bksvd_cli.restore.arrays import as_series, masks_for, noise_map_for
+from bksvd_cli.restore.estimate_noise import Measurement
+from bksvd_cli.restore.restorer import Restorer, refuse_without_values
 from bksvd_cli.restore.train.trainer import Trained, learn
 from bksvd_cli.settings import DenoiseSettings, InpaintSettings, TrainSettings
 
@@ -35,8 +35,12 @@ def denoise(  # type: ignore[misc]
     strength: float = 1.0,
     noise: str = "auto",
     noise_model: NoiseModel | None = None,
+    noise_map: ArrayLike | None = None,
+    no_refine: bool = False,
     chroma: float = 1.0,
     hot_pixels: bool = False,
+    keep_grain: float = 0.0,
+    bayer: str | None = None,
     method: str = "tuned",
     dictionary: ArrayLike | None = None,
     iterations: int | None = None,
@@ -50,7 +54,8 @@ def denoise(  # type: ignore[misc]
 ) -> Samples | tuple[Samples, Samples]:
     """Remove the noise from an image, and return floats in its own units.
 
-    The options are those of `bksvd denoise`. NaN, infinite and masked pixels are left as they are.
+    The options are those of `bksvd denoise`. NaN and infinite pixels are left as they are, and a
+    masked array comes back with its mask.
 
     Args:
         image: (height, width), or (height, width, channels) with up to four channels.
@@ -59,6 +64,10 @@ def denoise(  # type: ignore[misc]
         strength: a factor on the noise level; 0 leaves the pixels as they are.
         noise: "auto", or the kind to assume: "white", "poisson" or "correlated".
         noise_model: from `estimate_noise`, to use in place of measuring.
+        noise_map: each sample's standard deviation; (height, width), or shaped like the image.
+        no_refine: give the patch estimate, without the trained correction.
+        keep_grain: the share of the brightness noise to leave in, from 0 to 1.
+        bayer: a colour mosaic's pattern, such as "RGGB", or "none"; found from the pixels if None.
         chroma: a further factor on the colour noise.
         hot_pixels: fill isolated outliers from their surroundings.
         channel_axis: needed for any other shape; the axes before the last two others are frames.
@@ -66,8 +75,16 @@ def denoise(  # type: ignore[misc]
     """
     settings = DenoiseSettings.chosen_in(locals())
     series, layout = as_series(image, channel_axis)
-    fit = partial(Restorer.fit, series, settings, dictionary=dictionary, noise_model=noise_model)
-    return layout.returned(_restored(fit, return_std, jobs, progress))
+    stated = None if noise_map is None else noise_map_for(noise_map, layout)
+    fit = partial(
+        Restorer.fit,
+        series,
+        settings,
+        dictionary=dictionary,
+        noise_model=noise_model,
+        noise_map=stated,
+    )
+    return layout.returned(_restored(fit, return_std, jobs, progress), masked_like=image)
 
 
 @overload
@@ -93,6 +110,8 @@ def inpaint(  # type: ignore[misc]
     denoise: bool = False,
     grow: int = 0,
     noise_model: NoiseModel | None = None,
+    noise_map: ArrayLike | None = None,
+    no_refine: bool = False,
     sigma: float | None = None,
     quality: str | None = None,
     method: str = "tuned",
@@ -117,6 +136,7 @@ def inpaint(  # type: ignore[misc]
         denoise: restore the other pixels too. Otherwise they come back as they were.
         grow: widen the mask by this many pixels.
         noise_model: from `estimate_noise`, for `denoise` to use in place of measuring.
+        noise_map, no_refine: for `denoise` too, as in the function of that name.
         sigma: the standard deviation of the seen pixels' noise; measured if None.
         quality: "fast", "balanced" (the default) or "best".
         channel_axis: needed for any other shape; the axes before the last two others are frames.
@@ -125,10 +145,19 @@ def inpaint(  # type: ignore[misc]
     settings = InpaintSettings.chosen_in(locals())
     series, layout = as_series(image, channel_axis)
     masks = None if mask is None else masks_for(mask, layout)
+    stated = None if noise_map is None else noise_map_for(noise_map, layout)
     fit = partial(
-        Restorer.fit, series, settings, masks=masks, dictionary=dictionary, noise_model=noise_model
+        Restorer.fit,
+        series,
+        settings,
+        masks=masks,
+        dictionary=dictionary,
+        noise_model=noise_model,
+        noise_map=stated,
     )
-    return layout.returned(_restored(fit, return_std, jobs, progress))
+    results = _restored(fit, return_std, jobs, progress)
+    # Without a mask, what was masked is filled.
+    return layout.returned(results, masked_like=None if masks is None else image, filled=masks)
 
 
 def _restored(
@@ -137,6 +166,7 @@ def _restored(
     """Each frame's result, in order."""
     with threads(jobs):
         restorer = fit(progress=part_of(progress, 0, FITTING_SHARE))
+        refuse_without_values([restorer])
         regions = restorer.regions(with_std=with_std, progress=part_of(progress, FITTING_SHARE, 1))
         frames = sorted(whole_frames(regions, restorer.series.box), key=attrgetter("frame"))
     return [frame.restored for frame in frames]
@@ -146,6 +176,7 @@ def estimate_noise(
     image: ArrayLike,
     *,
     noise: str = "auto",
+    bayer: str | None = None,
     method: str = "tuned",
     channel_axis: int | None = None,
     seed: int = 0,
@@ -166,7 +197,7 @@ def estimate_noise(
     settings = DenoiseSettings.chosen_in(locals())
     series, _ = as_series(image, channel_axis)
     with threads(jobs):
-        return noise_of(series, settings)
+        return Measurement(series, settings).model
 
 
 def train(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bksvd_cli.errors import ImageError
-from bksvd_cli.frames import COLOUR_CHANNELS, Flags, Frame, Restored, Samples, Series
+from bksvd_cli.frames import COLOUR_CHANNELS, Flags, Frame, NoiseMap, Restored, Samples, Series
 
 MOST_UNNAMED_CHANNELS = 4  # A longer last axis is more likely a stack's width.
 
@@ -21,11 +21,23 @@ class ArrayLayout:
     channel_axis: int | None  # None if the array had no such axis.
     alpha: Samples | None  # (frames, height, width, 1)
 
-    def returned(self, results: list[Restored]) -> Samples | tuple[Samples, Samples]:
-        """What the caller gets: the image, and with it any standard deviation."""
-        image = self._rebuild([result.pixels for result in results])
-        deviations = [result.std for result in results if result.std is not None]
-        return (image, self._rebuild(deviations, alpha=False)) if deviations else image
+    def returned(
+        self, results: list[Restored], masked_like: object = None, filled: list[Flags] | None = None
+    ) -> Samples | tuple[Samples, Samples]:
+        """What the caller gets: the image, and with it any standard deviation.
+
+        If `masked_like` is a masked array, they keep its mask, but for what was `filled`.
+        """
+        arrays = [self._rebuild([result.pixels for result in results])]
+        if stds := [result.std for result in results if result.std is not None]:
+            arrays.append(self._rebuild(stds, alpha=False))
+        if isinstance(masked_like, np.ma.MaskedArray):
+            mask, shape = np.ma.getmaskarray(masked_like), results[0].pixels.shape
+            if filled:
+                frames = [np.broadcast_to(np.atleast_3d(flags), shape) for flags in filled]
+                mask = mask & (self._rebuild(frames, alpha=False) == 0)
+            arrays = [np.ma.MaskedArray(array, mask.copy()) for array in arrays]
+        return arrays[0] if len(arrays) == 1 else (arrays[0], arrays[1])
 
     def _rebuild(self, frames: list[Samples], *, alpha: bool = True) -> Samples:
         """An array shaped like the input. Its alpha is the input's, or zeros if not `alpha`."""
@@ -85,20 +97,41 @@ def as_series(image: ArrayLike, channel_axis: int | None = None) -> tuple[Series
 
 def masks_for(mask: ArrayLike, layout: ArrayLayout) -> list[Flags]:
     """An array's mask as one for each frame. It is (height, width), or shaped like the array."""
-    flags, (*leading, height, width, channels) = np.asarray(mask), layout.shape
+    flags = np.asarray(mask)
     if flags.dtype.kind not in "buif":
         raise ImageError(f"an array of {flags.dtype} is not a mask", "Pass True where to fill")
-    flags = flags.astype(bool, copy=False)
-    if flags.ndim == 2:
-        return [flags] * math.prod(leading)
-    if flags.ndim == len(layout.shape):
-        own = np.moveaxis(flags, -1 if layout.channel_axis is None else layout.channel_axis, -1)
+    return _by_frame(flags.astype(bool, copy=False), layout, "mask")
+
+
+def noise_map_for(stds: ArrayLike, layout: ArrayLayout) -> NoiseMap:
+    """From standard deviations that are (height, width), or shaped like the array."""
+    values = np.asarray(stds)
+    if values.dtype.kind not in "uif" or (values < 0).any():
+        raise ImageError(
+            "the noise map is not made of numbers from 0 up", "Pass standard deviations"
+        )
+    frames = _by_frame(np.ma.filled(np.ma.asarray(stds, np.float32), np.nan), layout, "noise map")
+    if frames[0].shape[:2] != layout.shape[-3:-1]:
+        raise _misfit(values, layout, "noise map")
+    return lambda index, box: np.atleast_3d(frames[index][box.slices])
+
+
+def _by_frame(array: Samples, layout: ArrayLayout, name: str) -> list[Samples]:
+    *leading, _, _, channels = layout.shape
+    if array.ndim == 2:
+        return [array] * math.prod(leading)
+    if array.ndim == len(layout.shape):
+        own = np.moveaxis(array, -1 if layout.channel_axis is None else layout.channel_axis, -1)
         if own.shape[:-1] == layout.shape[:-1] and own.shape[-1] in (1, channels):
             own = own[..., : channels - (layout.alpha is not None)]
             return list(own.reshape(-1, *own.shape[-3:]))
-    raise ImageError(
-        f"a mask of shape {flags.shape} does not fit the image",
-        f"Pass one of shape {(height, width)}, or one shaped like the image",
+    raise _misfit(array, layout, name)
+
+
+def _misfit(array: Samples, layout: ArrayLayout, name: str) -> ImageError:
+    return ImageError(
+        f"a {name} of shape {array.shape} does not fit the image",
+        f"Pass one of shape {layout.shape[-3:-1]}, or one shaped like the image",
     )
 
 

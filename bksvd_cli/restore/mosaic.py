@@ -5,10 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from bksvd_cli.frames import Box, Flags, Frame, Region, Samples, Series
+from bksvd_cli.errors import ImageError
+from bksvd_cli.frames import Box, Flags, Floats, Frame, NoiseMap, Region, Samples, Series
+from bksvd_cli.model.mosaic import bayer_pattern
+from bksvd_cli.restore.sampling import sample_boxes
+from bksvd_cli.settings import Bayer
+
+PART_SIDE, MOST_PARTS = 256, 4  # Enough to see a filter's pattern.
 
 
-def packed(plane: Samples, padding: bool = False) -> Samples:
+def packed(plane: Samples, padding: float = 0) -> Samples:
     """From (height, width) or (height, width, 1). Cells past an odd side get `padding`."""
     height, width = plane.shape[:2]
     extra = (0, height % 2), (0, width % 2)
@@ -25,13 +31,41 @@ def cells_over(box: Box) -> Box:
     return Box(box.top // 2, box.left // 2, -(-box.bottom // 2), -(-box.right // 2))
 
 
+def with_pattern(series: Series, bayer: Bayer | None) -> Series:
+    """With the mosaic that the user declares, else the file's, else one that the pixels show."""
+    if bayer is Bayer.NONE:
+        return replace(series, mosaic=None)
+    if bayer and series.shape[2] > 1:
+        raise ImageError(
+            f"it has {series.shape[2]} channels, and a colour mosaic has one", "Leave out --bayer"
+        )
+    if bayer or series.mosaic or series.shape[2] > 1:
+        return replace(series, mosaic=bayer or series.mosaic)
+    places = list(sample_boxes(series, 0, PART_SIDE))
+    some = places[:: -(-len(places) // MOST_PARTS)]
+    return replace(series, mosaic=bayer_pattern([series.read(*place) for place in some]))
+
+
+def map_of_cells(series: Series, stated: NoiseMap) -> NoiseMap:
+    """The noise map that goes with `as_cells(series)`."""
+
+    def read(index: int, cells: Box) -> Floats:
+        return packed(stated(index, _pixels_of(cells, series)), np.nan)
+
+    return read if series.mosaic else stated
+
+
+def _pixels_of(cells: Box, series: Series) -> Box:
+    return Box(*(2 * edge for edge in cells)).grown(0, *series.box.shape)
+
+
 def as_cells(series: Series) -> Series:
     """The series itself, unless it is a mosaic."""
     if not series.mosaic:
         return series
 
     def read(index: int, cells: Box) -> Frame:
-        frame = series.read(index, Box(*(2 * edge for edge in cells)).overlap(series.box))
+        frame = series.read(index, _pixels_of(cells, series))
         shape = frame.pixels.shape
         nodata = None if frame.nodata is None else packed(np.broadcast_to(frame.nodata, shape))
         hidden = packed(

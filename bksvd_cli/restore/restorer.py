@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from bksvd_cli.frames import Box, Flags, Region, Series
+from bksvd_cli.frames import Box, Flags, NoiseMap, Region, Series
 from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.reports import Progress, no_progress
 from bksvd_cli.restore import mosaic
 from bksvd_cli.restore.denoise.denoiser import Denoiser
+from bksvd_cli.restore.inpaint.damage import nothing_to_fill_from
 from bksvd_cli.restore.inpaint.inpainter import Inpainter
-from bksvd_cli.settings import DenoiseSettings, InpaintSettings
+from bksvd_cli.settings import DenoiseSettings, InpaintSettings, check_given_noise
 
 
 @dataclass(frozen=True)
@@ -30,16 +31,27 @@ class Restorer:
         masks: Sequence[Flags] | None = None,
         dictionary: ArrayLike | None = None,
         noise_model: NoiseModel | None = None,
+        noise_map: NoiseMap | None = None,
         progress: Progress = no_progress,
     ) -> "Restorer":
         """`masks` has one for each frame; without them, inpainting fills what has no value."""
-        if noise_model:
-            settings.check_room_for_noise_model()
-        cells = mosaic.as_cells(series)
+        check_given_noise(settings, noise_model, noise_map)
         if isinstance(settings, DenoiseSettings):
-            return cls(series, Denoiser.fit(cells, settings, dictionary, noise_model, progress))
+            # A model of one channel says that the picture is no mosaic, unless its tags do.
+            grey = noise_model and len(noise_model.channels) == 1 and not settings.bayer
+            series = series if grey else mosaic.with_pattern(series, settings.bayer)
+        cells, noise = (
+            mosaic.as_cells(series),
+            noise_model or (noise_map and mosaic.map_of_cells(series, noise_map)),
+        )
+        if isinstance(settings, DenoiseSettings):
+            return cls(series, Denoiser.fit(cells, settings, dictionary, noise, progress))
         masks = mosaic.masks_of_cells(series, masks)
-        return cls(series, Inpainter.fit(cells, masks, settings, dictionary, noise_model, progress))
+        return cls(series, Inpainter.fit(cells, masks, settings, dictionary, noise, progress))
+
+    @property
+    def denoiser(self) -> Denoiser | None:
+        return self.fitted if isinstance(self.fitted, Denoiser) else self.fitted.denoiser
 
     def regions(
         self, box: Box | None = None, *, with_std: bool = False, progress: Progress = no_progress
@@ -50,3 +62,9 @@ class Restorer:
             return self.fitted.regions(box, with_std, progress)
         cells = self.fitted.regions(mosaic.cells_over(box), with_std, progress)
         return mosaic.as_mosaic(cells, box)
+
+
+def refuse_without_values(restorers: Sequence[Restorer]) -> None:
+    """One empty channel passes through inpainting, but a wholly empty image is a mistake."""
+    if all(isinstance(each.fitted, Inpainter) and each.fitted.empty for each in restorers):
+        raise nothing_to_fill_from(0)

@@ -10,7 +10,7 @@ from bksvd_cli.reports import Progress, no_progress, part_of
 
 TILE_SIDE = 1024
 MARGIN = 32  # Pixels further away than this change a result by far less than its error.
-ALIGNMENT = 8  # Tiles start on the lattice of the networks' blocks, and of a JPEG's.
+ALIGNMENT = 64  # Tiles meet on the lattice of the networks' coarsest cells.
 TILES_PER_THREAD = 4  # From here on threads take whole tiles, which leaves no serial steps.
 
 Answer = TypeVar("Answer")
@@ -40,11 +40,11 @@ def boxes_of(region: Box, side: int) -> list[Box]:
 
 
 def grid_of(region: Box, margin: int, whole: Box) -> list[Tile]:
-    """Tiles that make up a region of `whole`, and each see `margin` pixels around them."""
+    """Tiles that make up a region of `whole`, and start `margin` pixels early, on a multiple of that."""
     tiles = []
     for box in boxes_of(region, TILE_SIDE):
         top, left, bottom, right = box.grown(margin, *whole.shape)
-        tiles.append(Tile(box, Box(top - top % ALIGNMENT, left - left % ALIGNMENT, bottom, right)))
+        tiles.append(Tile(box, Box(top - top % margin, left - left % margin, bottom, right)))
     return tiles
 
 

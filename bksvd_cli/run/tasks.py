@@ -22,6 +22,7 @@ class Role(StrEnum):
     MASK = "mask"
     DICTIONARY = "dictionary"
     NOISE_MODEL = "noise-model"
+    NOISE_MAP = "noise-map"
     REFERENCE = "reference"
     OUTPUT = "output"
     UNCERTAINTY = "uncertainty"
@@ -29,6 +30,7 @@ class Role(StrEnum):
     COMPARE = "compare"
     ATLAS = "atlas"
     PLOT = "plot"
+    MAP = "map"
 
 
 @dataclass(frozen=True)

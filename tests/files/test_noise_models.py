@@ -31,9 +31,9 @@ def test_models_come_back_exactly_however_the_text_was_saved(saved, encoding):
 
 
 def test_a_newer_version_is_refused(saved):
-    saved.write_text(saved.read_text().replace('"version": 1', '"version": 2'))
+    saved.write_text(saved.read_text().replace('"version": 2', '"version": 3'))
     assert is_noise_model(saved)
-    with pytest.raises(FileError, match="version 2"):
+    with pytest.raises(FileError, match="version 3"):
         read_noise_models(saved)
 
 
@@ -48,10 +48,14 @@ def test_other_files_are_refused(tmp_path, content):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda group: group.pop("grains"),
-        lambda group: group["grains"].pop(),
-        lambda group: group["grains"][0]["spectrum"].pop(),
-        lambda group: group["grains"][0].update(spectrum=[[0]]),
+        lambda group: group.pop("spectra"),
+        lambda group: group["spectra"].pop(),
+        lambda group: group["spectra"][0]["levels"].pop(),
+        lambda group: group["spectra"][0].update(levels=[0] * 5),
+        lambda group: group["spectra"][0].update(levels=[1e30] * 5),
+        lambda group: group["channels"][0]["curve"].update(variances=[1e300]),
+        lambda group: group["channels"][0]["curve"].update(variances=[1e-300]),
+        lambda group: group.update(uneven=3),
         lambda group: group["channels"][0].update(sigma="3"),
         lambda group: group["channels"][0].update(mean=float("nan")),
         lambda group: group["channels"][0].update(curve=7),
@@ -61,7 +65,7 @@ def test_other_files_are_refused(tmp_path, content):
 )
 def test_a_damaged_model_is_refused(saved, damage):
     record = json.loads(saved.read_text())
-    damage(record["series"][0]["bundles"][0])
+    damage(record["series"][0]["groups"][0])
     saved.write_text(json.dumps(record))
     with pytest.raises(FileError, match="damaged"):
         read_noise_models(saved)

@@ -6,8 +6,9 @@ from scipy.ndimage import gaussian_filter
 
 from bksvd_cli.kernels.lanes import aligned_copy, aligned_zeros
 from bksvd_cli.kernels.overlap import add_patches
+from bksvd_cli.model.blurs import blur, wide_blur
 from bksvd_cli.model.patches import Band, Grid, average_bands, cut_patches, patch_means, taper_of
-from bksvd_cli.model.scales import blur, wide_blur, with_coarse_scale
+from bksvd_cli.model.scales import Blend, with_coarse_scale
 
 
 @pytest.mark.parametrize("size", [2, 5, 8, 9, 16])
@@ -64,9 +65,11 @@ def test_patch_means_lie_at_the_corners():
     assert_allclose(patch_means(plane, 5)[:-4, :-4], expected, rtol=1e-5)
 
 
-def test_blur_matches_scipy():
-    plane = np.random.default_rng(0).random((21, 34), np.float32)
-    assert_allclose(blur(plane, 2.0), gaussian_filter(plane, 2.0, truncate=2.5), rtol=1e-5)
+@pytest.mark.parametrize("shape", [(21, 34), (1, 1), (3, 150), (70, 2)])
+@pytest.mark.parametrize("width", [1.0, 2.0, 8.0])
+def test_blur_matches_scipy(shape, width):
+    plane = np.random.default_rng(0).random(shape, np.float32)
+    assert_allclose(blur(plane, width), gaussian_filter(plane, width, truncate=3), rtol=1e-5)
 
 
 def test_wide_blur_is_near_a_gaussian():
@@ -79,5 +82,5 @@ def test_wide_blur_is_near_a_gaussian():
 def test_the_coarse_scale_corrects_shading_and_leaves_detail(origin):
     rng = np.random.default_rng(0)
     truth = rng.random((31, 40), np.float32)
-    merged = with_coarse_scale(truth + 1, truth, lambda half, _: half, origin)
+    merged = with_coarse_scale(truth + 1, truth, lambda half, _: half, origin, Blend(0.8, 2))
     assert_allclose(merged, truth + 0.2, atol=1e-5)

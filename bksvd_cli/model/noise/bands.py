@@ -61,6 +61,14 @@ def total_level(levels: Samples) -> Floats:
     return np.sqrt(np.tensordot(shares(), np.square(levels), (0, 1)))
 
 
+def despiked(plane: Samples, reach: float) -> Floats:
+    """With each pixel held to within `reach` times its neighbours' range of them."""
+    plane = np.ascontiguousarray(plane, np.float32)
+    out = plane.copy()
+    kernels.despike(plane, np.float32(reach), out)
+    return out
+
+
 def block_means(plane: Samples) -> Floats:
     """Over each block of a plane; those at the border are completed by mirroring."""
     rows, columns = (padded(side, BLOCK) for side in plane.shape)

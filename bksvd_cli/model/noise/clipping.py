@@ -20,10 +20,16 @@ def _clipped_normal() -> tuple[Doubles, Doubles, Doubles, Doubles]:
     return z, clipped, mean, (z**2 + 1) * (1 - clipped) + z * density - mean**2
 
 
-def variance_left(clipped_share: Doubles) -> Doubles:
+def variance_left(clipped_share: Samples) -> Doubles:
     """The share of its variance that noise keeps when that share of it is clipped on one side."""
     _, clipped, _, variance = _clipped_normal()
     return np.interp(clipped_share, clipped[::-1], variance[::-1])
+
+
+def share_clipped(distances: Samples) -> Doubles:
+    """How much of the noise a limit clips, this many standard deviations away."""
+    z, clipped, _, _ = _clipped_normal()
+    return np.interp(distances, z, clipped, right=0)
 
 
 def unclip(values: Doubles, limit: float, inward_sigma: float | Samples) -> Doubles:

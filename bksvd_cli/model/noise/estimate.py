@@ -6,14 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from bksvd_cli.frames import Doubles, Frame
+from bksvd_cli.frames import Box, Doubles, Frame
 from bksvd_cli.model.noise import flat
 from bksvd_cli.model.noise.blocks import cut_blocks, join_blocks
 from bksvd_cli.model.noise.brightness import fit_curves
+from bksvd_cli.model.noise.clipping import share_clipped
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.evidence import Evidence
 from bksvd_cli.model.noise.model import Channel, ChannelGroup, NoiseSpectrum
+from bksvd_cli.model.noise.stabilising import finite_values, stable
 from bksvd_cli.model.noise.survey import MOST_BLOCKS, Limits, Survey, survey
+from bksvd_cli.model.noise.tails import heavy_tails
 from bksvd_cli.settings import NoiseKind
 
 GLANCE = 0.1  # This share of the blocks is enough to find the clipping.
@@ -25,6 +28,8 @@ WHITE_TILT = (
     0.2  # In logarithms: with no more between the coarse bands and the finest, it is white.
 )
 CLEARLY_BETTER = 0.7  # A curve with no law behind it must leave at most this share of the misfit.
+TAIL_SIDE = 256  # Enough to count outliers.
+BORNE_OUT = 0.3  # A limit with less than this share of the samples that it should clip is none.
 EQUAL_PLANES = 0.15  # Planes whose levels differ less come from independent channels.
 
 
@@ -54,7 +59,8 @@ def estimate_groups(
                 [centres for _, centres in cuts], [s.shape[1] for s, _ in cuts]
             )
             surveys = [each.only(each.high < (PLAUSIBLE * ceilings) ** 2) for each in surveys]
-            return [_with_gauge(surveys, evidence, kind)]
+            group = _with_gauge(surveys, evidence, kind)
+            return [_with_tails(group, parts) if kind is NoiseKind.AUTO else group]
     alone = ([part.channels(slice(index, index + 1)) for part in parts] for index in range(count))
     return [group for each in alone for group in estimate_groups(each, limits, kind, glance=glance)]
 
@@ -90,11 +96,11 @@ def _simplest_curves(
 ) -> list[Curve]:
     """The flat blocks propose, and the gauge, which sees the other blocks too, decides."""
     candidates = list(map(fit_curves, surveys))
-    even, photons, free = ([each[index] for each in candidates] for index in range(3))
+    even, photons, free, evident = map(list, zip(*candidates, strict=True))
     if not all(curve.variances[0] for curve in even):
         return even
     chosen = even
-    lawful = 2 * sum(each.evident for each in candidates) > len(candidates) and not correlated
+    lawful = 2 * sum(evident) > len(candidates) and not correlated
     lawful = lawful and not evidence.unevenness(photons)[0]
     if evidence.misfit(photons) < (1 if lawful else CLEARLY_BETTER) * evidence.misfit(even):
         chosen = photons
@@ -128,6 +134,26 @@ def _with_spectra(group: ChannelGroup, evidence: Evidence) -> ChannelGroup:
     return replace(group, channels=tuple(replace(channel, sigma=sigma) for channel, sigma in pairs))
 
 
+def _with_tails(group: ChannelGroup, parts: Sequence[Frame]) -> ChannelGroup:
+    if (
+        group.is_correlated
+        or group.uneven
+        or not group.is_noisy
+        or group.noisy_planes < len(group.channels)
+    ):
+        return group
+    corners = [part.crop(Box(0, 0, TAIL_SIDE, TAIL_SIDE)) for part in parts[:: len(parts) // 2 + 1]]
+    by_channel = zip(*(finite_values(corner, group)[0] for corner in corners), strict=True)
+    channels = (
+        replace(
+            channel,
+            tails=heavy_tails([stable(channel, plane).astype(np.float32) for plane in planes]),
+        )
+        for channel, planes in zip(group.channels, by_channel, strict=True)
+    )
+    return replace(group, channels=tuple(channels))
+
+
 def _too_small(frame: Frame) -> ChannelGroup:
     """So few pixels cannot tell noise from the picture, and are left alone."""
     unseen = frame.unseen()
@@ -139,9 +165,16 @@ def _too_small(frame: Frame) -> ChannelGroup:
 def _channel(survey: Survey, curve: Curve) -> Channel:
     means = survey.means[survey.usable] if survey.usable.any() else survey.means
     coarse = max(COARSE_QUANTUM * survey.quantum, curve.gain) ** 2
+
+    def if_clipping(limit: float | None, shares: Doubles) -> float | None:
+        if limit is None or (variance := curve.variance(np.array(limit))) <= coarse:
+            return None
+        expected = share_clipped(np.abs(survey.means - limit) / np.sqrt(variance)).mean()
+        return limit if shares.mean() >= BORNE_OUT * expected else None
+
     black, white = (
-        limit if limit is not None and curve.variance(np.array(limit)) > coarse else None
-        for limit in (survey.black, survey.white)
+        if_clipping(survey.black, survey.at_black),
+        if_clipping(survey.white, survey.at_white),
     )
     # Zeros among photon counts are true values.
     clipped = survey.at_white + (0 if curve.gain and black is None else survey.at_black)

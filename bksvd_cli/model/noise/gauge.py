@@ -17,10 +17,11 @@ from bksvd_cli.model.blurs import blur
 from bksvd_cli.model.colour import triples
 from bksvd_cli.model.networks import architectures
 from bksvd_cli.model.networks.runtime import FeatureMap, shipped
-from bksvd_cli.model.noise.bands import WIDTHS, Bands, block_means
+from bksvd_cli.model.noise.bands import WIDTHS, Bands, block_means, despiked
 from bksvd_cli.parallel import ordered_map
 
 CELL = 64  # Pixels: a side must be a multiple of the network's coarsest step.
+SPIKE_REACH = 1.5  # Gaussian noise goes further from its neighbours once in 5000 pixels.
 # These are part of what the network was trained on.
 RANGE_QUANTILES = (0.02, 0.98)
 UNIT, FLOOR = 1 / 20, 1 / 700  # Of the contrast: the typical noise, and the least that is read.
@@ -61,7 +62,8 @@ class Readings(NamedTuple):
 
 
 def bands_of(planes: Samples) -> list[Bands]:
-    return list(ordered_map(lambda plane: Bands(plane, CELL), planes))
+    """Without hot pixels, which would ring in every band."""
+    return list(ordered_map(lambda plane: Bands(despiked(plane, SPIKE_REACH), CELL), planes))
 
 
 def inputs_of(planes: Sequence[Bands], contrast: Contrast) -> tuple[Floats, Floats]:

@@ -10,9 +10,9 @@ from bksvd_cli.model.noise.model import Channel, ChannelGroup
 from bksvd_cli.model.noise.stabilising import finite_values
 
 REACH = 2
-OUTLIER = 5.5  # Deviations from the surroundings: about once in 5 million pixels by chance.
+OUTLIER = 5.5  # Standard deviations from the surroundings: once in 5 million by chance.
 MOST_SPILL = 0.08  # The sharpest sampled star gives its four neighbours more of its height.
-SPILL_NOISE = 1.0  # Deviations allowed on top, since the spill is measured in noise.
+SPILL_NOISE = 1.0  # Standard deviations allowed on top, since the spill is measured in noise.
 ROUGHNESS = 3.0  # In texture, an outlier must exceed this many times the neighbours' range.
 LEAST_JUMP = 8.0  # Times the usual step. Clipped noise reaches its limit by less.
 LEAST_IMPULSES, FEWEST_IMPULSES = 5e-4, 16  # As a share, and in all: fewer are hot pixels or stars.
@@ -23,6 +23,17 @@ MOST_ALIKE = (
 _SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
 _CORNERS = ((-1, -1), (-1, 1), (1, -1), (1, 1))
 _RING = tuple((REACH * down, REACH * across) for down, across in _SIDES + _CORNERS)
+
+
+class Surroundings:
+    """The neighbours of some pixels of a plane, each as (neighbours, pixels)."""
+
+    def __init__(self, plane: Samples, rows: Samples, columns: Samples) -> None:
+        padded = np.pad(plane, REACH, mode="reflect")
+        self.sides, self.corners, self.ring = (
+            np.array([padded[rows + REACH + i, columns + REACH + j] for i, j in offsets])
+            for offsets in (_SIDES, _CORNERS, _RING)
+        )
 
 
 def hot_pixels(frame: Frame, channels: Sequence[Channel]) -> Flags:
@@ -53,7 +64,7 @@ def impulse_values(parts: Sequence[Frame]) -> list[float]:
 def impulses(frame: Frame, values: Sequence[float]) -> Flags:
     """Shaped like the frame: the samples that have one of these values by accident."""
     found = np.zeros(frame.pixels.shape, bool)
-    for value, channel in product(values, range(found.shape[2])):
+    for value, channel in product(values, range(frame.pixels.shape[-1])):
         found[..., channel] |= _impulses(frame.pixels[..., channel], value, 0)
     return found
 
@@ -63,14 +74,12 @@ def _impulses(plane: Samples, value: float, jump: float) -> Flags:
     from their neighbours.
     """
     rows, columns = np.nonzero(plane == value)
-    padded, found = np.pad(plane, REACH, mode="reflect"), np.zeros(plane.shape, bool)
-    around = np.array(
-        [padded[rows + REACH + i, columns + REACH + j] for i, j in _SIDES + _CORNERS + _RING]
+    around, found = Surroundings(plane, rows, columns), np.zeros(plane.shape, bool)
+    sides, corners, ring = (
+        np.abs(x - np.float64(value)) for x in (around.sides, around.corners, around.ring)
     )
-    gaps = np.abs(around - np.float64(value))
-    sides, ring = gaps[: len(_SIDES)], gaps[-len(_RING) :]
     ground, spread = np.median(ring, axis=0), np.median(np.abs(np.diff(ring, axis=0)), axis=0)
-    lone = np.mean(gaps == 0, axis=0) < MOST_ALIKE
+    lone = np.mean(np.concatenate([sides, corners, ring]) == 0, axis=0) < MOST_ALIKE
     star = ground - sides.max(axis=0) > np.maximum(MOST_SPILL * ground, ROUGHNESS * spread)
     chosen = lone & ~star & (np.median(sides, axis=0) >= jump * spread)
     found[rows[chosen], columns[chosen]] = True
@@ -82,22 +91,15 @@ def _find_hot(plane: Samples, channel: Channel) -> Flags:
     if not channel.curve.is_even:
         plane = channel.curve.stabilise(plane)
     noise = channel.sigma if channel.curve.is_even else 1.0
-    padded = np.pad(plane, REACH, mode="reflect")
-    height, width = plane.shape
-    around = sum(
-        padded[REACH + down : REACH + down + height, REACH + across : REACH + across + width]
-        for down, across in _SIDES
-    )
+    padded = np.pad(plane, 1, mode="reflect")
+    around = padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
     rows, columns = np.nonzero(np.abs(plane - around / 4) > (OUTLIER - 1) * noise)
-
-    def near(offsets: tuple[tuple[int, int], ...]) -> Samples:
-        return np.array([padded[rows + REACH + i, columns + REACH + j] for i, j in offsets])
-
-    background = np.median(near(_RING + _CORNERS), axis=0)
+    near = Surroundings(plane, rows, columns)
+    background = np.median(np.concatenate([near.ring, near.corners]), axis=0)
     height_above = plane[rows, columns] - background
     size, neighbours = (
         np.abs(height_above),
-        (near(_SIDES + _CORNERS) - background) * np.sign(height_above),
+        (np.concatenate([near.sides, near.corners]) - background) * np.sign(height_above),
     )
     sides, ordered = np.sort(neighbours[: len(_SIDES)], axis=0), np.sort(neighbours, axis=0)
     # The range leaves out the highest and lowest neighbour, which may be outliers themselves.

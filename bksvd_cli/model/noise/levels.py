@@ -14,7 +14,7 @@ LEAST_OF_FLOOR = (
 )
 USUAL_DOUBT, CAUTION = (
     0.12,
-    3.0,
+    1.5,
 )  # Doubt beyond the usual lowers a log level this many times itself.
 FAR_OFF = 0.7  # In logarithms. The gauge errs by less wherever one level explains an image.
 PLANE_APART = 0.15  # In logarithms: from here on, a plane of a stack gets its own level.

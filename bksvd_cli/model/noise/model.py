@@ -32,6 +32,7 @@ class Channel:
         darkest, mean, brightest: the brightness of the blocks that it was measured on.
         black, white: the values at which the noise is clipped, if it is.
         clipped: the share of samples at either end of the range.
+        tails: the signs of the outliers that the noise has far more of than a Gaussian.
     """
 
     curve: Curve
@@ -42,6 +43,7 @@ class Channel:
     black: float | None = None
     white: float | None = None
     clipped: float = 0.0
+    tails: tuple[int, ...] = ()
 
     @property
     def has_few_counts(self) -> bool:
@@ -198,6 +200,7 @@ class NoiseModel:
         photons = any(channel.curve.gain for channel in self.channels)
         kind = _KINDS[self.kind]
         kind = "photon noise" if photons and self.kind is NoiseKind.POISSON else kind
+        kind = f"heavy-tailed {kind}" if any(channel.tails for channel in self.channels) else kind
         return f"uneven {kind}" if self.uneven else kind
 
     @property

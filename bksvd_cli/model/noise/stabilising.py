@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples, result_type
-from bksvd_cli.model.blurs import blur, wide_blur
+from bksvd_cli.model.blurs import wide_blur
 from bksvd_cli.model.noise.clipping import unclip
 from bksvd_cli.model.noise.model import Channel, ChannelGroup
 from bksvd_cli.model.pyramid import smooth_fill
@@ -63,10 +63,10 @@ class Stabiliser:
         self.planes = self.planes_of(values)
 
     def planes_of(self, values: Samples) -> Floats:
-        stable = np.empty(values.shape, np.float32)
-        for plane, channel, value in zip(stable, self.channels, values, strict=True):
-            plane[:] = _stable(channel, value)
-        return rotate(self.basis, stable)
+        planes = np.empty(values.shape, np.float32)
+        for plane, channel, value in zip(planes, self.channels, values, strict=True):
+            plane[:] = stable(channel, value)
+        return rotate(self.basis, planes)
 
     def values_after(self, change: Floats, removed: float | Floats = 1.0) -> Samples:
         """The file's values, once `change` is added to the planes.
@@ -89,13 +89,10 @@ class Stabiliser:
     def mean_free(self, change: Floats, units: Sequence[Samples | float]) -> Samples:
         """A small change of the stabilised channels, in the file's units. Counts keep their mean."""
         values = np.empty_like(self.values)
-        for value, own, unit, channel in zip(values, change, units, self.channels, strict=True):
-            np.multiply(
-                own if channel.curve.is_even else own - wide_blur(own, PHOTOMETRY_WIDTH),
-                unit,
-                out=value,
-                dtype=value.dtype,
-            )
+        for value, own, unit in zip(values, change, units, strict=True):
+            np.multiply(own, unit, out=value, dtype=value.dtype)
+            if isinstance(unit, np.ndarray):
+                value -= _spread(value, unit)
         return values
 
     def stds_of(self, plane_stds: Floats, values: Samples, *, stabilised: bool = True) -> Floats:
@@ -115,7 +112,16 @@ class Stabiliser:
         return stds
 
 
-def _stable(channel: Channel, values: Samples) -> Samples:
+def _spread(excess: Samples, stds: Samples) -> Samples:
+    """A smooth plane with the same sum, shared out in proportion to the noise's variance."""
+    unit = float(stds.min())
+    variances = np.square(np.minimum(stds / unit, LARGEST))
+    shares = excess / unit / wide_blur(variances, PHOTOMETRY_WIDTH)
+    return wide_blur(shares, PHOTOMETRY_WIDTH) * variances * unit
+
+
+def stable(channel: Channel, values: Samples) -> Samples:
+    """On the scale on which the channel's noise has variance 1."""
     with np.errstate(over="ignore"):
         return channel.curve.stabilise(values).clip(-LARGEST, LARGEST)
 
@@ -126,15 +132,10 @@ def _unbiased(channel: Channel, noisy: Samples, change: Floats, removed: float |
     if curve.is_even:
         values = noisy + change * noisy.dtype.type(math.sqrt(curve.variances[0]))
     else:
-        stable = _stable(channel, noisy)
-        ordinary = np.abs(stable) < LARGEST
-        stable += change
-        values = np.where(ordinary, curve.expected(stable), noisy)
+        before = stable(channel, noisy)
+        values = np.where(np.abs(before) < LARGEST, curve.expected(before + change), noisy)
         # That inverse is exact only for true counts and a denoiser that keeps the mean.
-        scale = curve.deviation(curve.unstabilise(blur(stable, TONE_WIDTH).astype(float)))
-        own = curve.deviation(values)
-        lost = wide_blur((noisy - values) / np.maximum(scale, own / 2), PHOTOMETRY_WIDTH)
-        values += np.minimum(scale, 2 * own) * lost
+        values += _spread(noisy - values, curve.deviation(values))
     for limit, inward in ((channel.black, 1), (channel.white, -1)):
         if limit is not None and np.any(removed):
             sigma = removed * math.sqrt(curve.variance(np.array(limit)))

@@ -14,7 +14,7 @@ from bksvd_cli.model.blurs import blur, wide_blur
 from bksvd_cli.model.noise.bands import WIDTHS, Bands, at_pixels, total_level
 from bksvd_cli.parallel import ordered_map
 
-MARGIN = 1.12  # Noise that was processed is never made quite white, nor quite Gaussian.
+MARGIN = 1.2  # Noise that was processed is never made quite white, nor quite Gaussian.
 FLOOR = 0.5  # Of the peak level. Whitening further sharpens the picture until it is not sparse.
 BACK = 0.5  # What is removed from a quieter band is partly picture; see `ShapedWhitening`.
 SHAPE_WIDTH = 1.5  # In blocks. A spectrum's shape is trusted over this width, its height locally.

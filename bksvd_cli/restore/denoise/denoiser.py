@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -65,7 +65,8 @@ class Denoiser:
                     (tile.whitening.white[0], tile.seen) for tile in found.prepared_sample(index)
                 ]
                 coder = adapt(
-                    planes, settings, colour=preparer.group.noisy_planes > 1, dictionary=dictionary,
+                    planes, settings, colour=preparer.group.noisy_planes > 1,
+                    correlated=preparer.group.is_correlated, dictionary=dictionary,
                     progress=share_of(progress, index, len(found.preparers)),
                 )  # fmt: skip
             coders.append(coder)
@@ -78,7 +79,7 @@ class Denoiser:
         settings, noisy, group = self.settings, tile.stabiliser.values, tile.stabiliser.group
         values = self.patch_estimate(tile, coder, box, progress)
 
-        share, std = self._refined_share(coder), None
+        share, std = self._refined_share(coder) * (min(box.shape) >= coder.coder.size), None
         if share or with_std:
             refinement = Refinement(tile, values, coder.schedule.grade)
             correction, variance = refine(refinement.scene, coder.schedule.turns if share else 1)
@@ -111,10 +112,14 @@ class Denoiser:
 
     def _refined_share(self, coder: FittedCoder) -> float:
         settings = self.settings
-        if not (settings.refine and coder.schedule.turns and settings.chroma):
+        if settings.no_refine or not (coder.schedule.turns and settings.chroma):
             return 0.0
         apart = max(abs(math.log(settings.strength)), abs(math.log(settings.chroma)))
         return max(1 - apart / math.log(UNREFINED_FROM), 0)
+
+    def at(self, index: int, box: Box) -> "Denoiser":
+        """For frames that stand for this region of this frame."""
+        return replace(self, found=self.found.at(index, box))
 
     def regions(self, box: Box, with_std: bool, progress: Progress) -> Iterator[Region]:
         for index in range(self.seen.count):

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from bksvd_cli.frames import Box, Frame, Series
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.estimate import estimate_groups
 from bksvd_cli.model.noise.hot import impulse_values, impulses
 from bksvd_cli.model.noise.model import ChannelGroup, NoiseModel
-from bksvd_cli.restore.sampling import read_part, sample_boxes
+from bksvd_cli.restore.sampling import median_and_contrast, read_part, sample_boxes
 from bksvd_cli.settings import NoiseKind
 
 PART_SIDE = 256  # The gauge sees about this far.
@@ -41,6 +43,16 @@ class Sample(NamedTuple):
     def is_whole(self) -> bool:
         """Whether it is all of a still."""
         return self.series.count == 1 and self.places[0][1] == self.series.box
+
+    def contrast(self) -> float:
+        """The range that most of its values lie in."""
+        values = np.concatenate(
+            [
+                part.pixels.ravel() if part.nodata is None else part.pixels[~part.nodata]
+                for part in self.parts
+            ]
+        )
+        return median_and_contrast(values)[1] if len(values) else 0.0
 
     def measure(self, kind: NoiseKind = NoiseKind.AUTO, *, glance: bool = False) -> NoiseModel:
         groups: list[ChannelGroup] = []

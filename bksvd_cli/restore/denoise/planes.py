@@ -14,8 +14,9 @@ from bksvd_cli.restore.adapt import FittedCoder
 
 CODING_COST = 4000  # Coding a patch, in the units of `GroupPass.cost`.
 SHADING = Blend(0.8, 2.0)  # The two scales' errors are partly independent, so a blend beats either.
-BLOTCHES = Blend(1.0, 1.2)  # At half the size, correlated noise is nearer to white.
+BLOTCHES = Blend(0.7, 1.3)  # At half the size, correlated noise is nearer to white.
 HALVINGS = 2
+COARSE_PASSES = 2  # Only the lowest frequencies of a smaller size are kept, and those need no more.
 COARSE_TIME = 0.2  # The smaller sizes' share, to pace progress.
 SMALLEST_SIDE = 64  # Half of anything smaller has too few patches to compare.
 
@@ -106,8 +107,10 @@ def restore_across_scales(
 
     def coarse(half: Floats, origin: tuple[int, int]) -> Floats:
         rest = part_of(progress, 1 - COARSE_TIME, 1)
+        passes = fitted.schedule.passes[-COARSE_PASSES:]
+        lighter = replace(fitted, schedule=replace(fitted.schedule, passes=passes))
         return restore_across_scales(
-            half, fitted, origin=origin, progress=rest, halvings=halvings - 1
+            half, lighter, origin=origin, progress=rest, halvings=halvings - 1
         )
 
     filled = planes if seen is None else np.where(seen, planes, fine)

@@ -14,7 +14,8 @@ from bksvd_cli.model.noise.bands import Bands, at_pixels, block_means, total_lev
 from bksvd_cli.model.noise.clipping import variance_left
 from bksvd_cli.model.noise.curve import ANSCOMBE
 from bksvd_cli.model.noise.model import ChannelGroup
-from bksvd_cli.model.noise.stabilising import TONE_WIDTH, Stabiliser, finite_values, rotate
+from bksvd_cli.model.noise.stabilising import TONE_WIDTH, Stabiliser, finite_values, rotate, stable
+from bksvd_cli.model.noise.tails import KEPT, taming
 from bksvd_cli.model.noise.whitening import FlatWhitening, ShapedWhitening, Whitening
 from bksvd_cli.model.pyramid import smooth_fill
 from bksvd_cli.model.refiner import Scene
@@ -31,12 +32,14 @@ class Prepared:
     Attributes:
         seen: (height, width); None if all was.
         strengths: for each plane, the factor on its noise.
+        tail_power: the mean variance that was cut off the noise's heavy tails.
     """
 
     stabiliser: Stabiliser
     whitening: Whitening
     seen: Flags | None
     strengths: Doubles
+    tail_power: float
 
     @cached_property
     def depth(self) -> Floats:
@@ -55,7 +58,7 @@ class Prepared:
         some = np.s_[:, box.top : box.bottom : POWER_STEP, box.left : box.right : POWER_STEP]
         planes = np.broadcast_to(self.whitening.stds, self.whitening.white.shape)[some]
         stds = self.stabiliser.stds_of(planes, values[some], stabilised=False)
-        return float(np.mean(np.square(stds, dtype=np.float64)))
+        return float(np.mean(np.square(stds, dtype=np.float64))) + self.tail_power
 
     def noise_stds(self) -> Floats:
         """Of each sample, in the file's units."""
@@ -118,6 +121,7 @@ class Preparer:
     def prepare(self, frame: Frame, stated: Floats | None = None) -> Prepared:
         """`stated` has each sample's standard deviation, (channels, height, width), if it is known."""
         group, (values, seen) = self.group, finite_values(frame, self.group)
+        tail_power = _tame(values, group)
         stabiliser, count = Stabiliser(values, group), group.noisy_planes
         strengths = np.maximum(
             [self.strength] + [self.strength * self.chroma] * (count - 1), LEAST_STRENGTH
@@ -136,7 +140,7 @@ class Preparer:
             if depth is None and self.gauged:
                 depth = self._gauged_depth(frame, stabiliser, model[:, 0])
             whitening = FlatWhitening(stabiliser.planes, model[:, 0], depth, strengths)
-        return Prepared(stabiliser, whitening, seen, strengths)
+        return Prepared(stabiliser, whitening, seen, strengths, tail_power)
 
     def _gauged_levels(self, frame: Frame, bands: Sequence[Bands]) -> Floats:
         readable = levels.seen_blocks(frame)
@@ -176,6 +180,17 @@ class Preparer:
             excess, readings.doubts[0], uneven=self.group.uneven, stack=self.stack
         )
         return depths[:1, :1] if not np.ptp(depths) else at_pixels(depths, frame.pixels.shape)
+
+
+def _tame(values: Samples, group: ChannelGroup) -> float:
+    """Cut any heavy tails off the noise, in place. Return about the mean variance that goes."""
+    power = 0.0
+    for plane, channel in zip(values, group.channels, strict=True):
+        if channel.tails:
+            change = taming(stable(channel, plane).astype(np.float32), channel.tails)
+            plane[:] = channel.curve.unstabilise(channel.curve.stabilise(plane) + change)
+            power += np.mean(np.square(change) + 2 * KEPT * np.abs(change)) * channel.sigma**2
+    return float(power) / len(values)
 
 
 def _stated_depth(stated: Floats, stabiliser: Stabiliser) -> Floats:

@@ -1,12 +1,11 @@
 """Where the noise of a series comes from: the user's word, the file's, or the pixels."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bksvd_cli.errors import ImageError
-from bksvd_cli.frames import Box, Flags, Floats, Frame, Series
+from bksvd_cli.frames import Box, Flags, Floats, Frame, NoiseMap, Series
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.hot import hot_pixels, impulses
 from bksvd_cli.model.noise.model import NoiseModel
@@ -15,9 +14,6 @@ from bksvd_cli.restore.denoise.noise import Sample, white_at
 from bksvd_cli.restore.denoise.preparing import Prepared, Preparer
 from bksvd_cli.restore.tiles import MARGIN
 from bksvd_cli.settings import DenoiseSettings, NoiseKind
-
-NoiseMap = Callable[[int, Box], Floats]
-"""Each sample's standard deviation in a region of a frame; it broadcasts to the pixels."""
 
 WITHOUT_TEXTURE = 0.99  # A measured white level includes about 1% of the picture's finest detail.
 
@@ -30,6 +26,8 @@ class SeriesNoise:
         model: as measured or given, whatever the strength.
         preparers: for each of the model's groups.
         stated: a map that the tiles follow.
+        blind: the model was found from the pixels alone.
+        follows_file: the map is the file's own.
     """
 
     sample: Sample
@@ -37,6 +35,8 @@ class SeriesNoise:
     model: NoiseModel
     preparers: tuple[Preparer, ...]
     stated: NoiseMap | None = None
+    blind: bool = False
+    follows_file: bool = False
     _kept: dict[int, Prepared] = field(default_factory=dict)
 
     @classmethod
@@ -64,6 +64,7 @@ class SeriesNoise:
             NoiseKind.AUTO,
             NoiseKind.CORRELATED,
         )
+        blind = given is None and sigma is None and kind is NoiseKind.AUTO
         preparers = []
         for group, span in model.spans():
             # One reading of a whole still has already shown that its model holds everywhere.
@@ -74,8 +75,24 @@ class SeriesNoise:
             parts = [part.channels(span) for part in sample.parts] if gauged else []
             preparers.append(Preparer(group, parts, series.count > 1, strength, settings.chroma))
         return cls(
-            sample, settings, model.scaled([factor] * len(preparers)), tuple(preparers), stated
+            sample,
+            settings,
+            model.scaled([factor] * len(preparers)),
+            tuple(preparers),
+            stated,
+            blind,
         )
+
+    @property
+    def used(self) -> NoiseModel:
+        """The model that a `Tally` counts by."""
+        return NoiseModel(tuple(preparer.group for preparer in self.preparers))
+
+    def shown(self, *, glance: bool) -> NoiseModel:
+        """The noise that the pixels show, whatever was said of it."""
+        if self.blind:
+            return self.used
+        return self.sample.measure(NoiseKind.WHITE if glance else NoiseKind.AUTO, glance=glance)
 
     @property
     def spans(self) -> list[slice]:
@@ -87,6 +104,24 @@ class SeriesNoise:
         return (
             MARGIN if self.model.kind is NoiseKind.WHITE and not self.model.uneven else 2 * MARGIN
         )
+
+    def at(self, index: int, corner: Box) -> "SeriesNoise":
+        """With any map counted from the corner of a region of one frame."""
+        if (stated := self.stated) is None:
+            return self
+        back = Box(-corner.top, -corner.left, 0, 0)
+        return replace(self, stated=lambda _, box: stated(index, box.within(back)))
+
+    def stds(self, index: int, box: Box) -> Floats:
+        """The noise's standard deviation in a region of a frame, shaped like its pixels."""
+        series, planes = self.sample.series, []
+        for group, (preparer, span) in enumerate(zip(self.preparers, self.spans, strict=True)):
+            if preparer.group.is_noisy:
+                planes += list(self.prepare(group, series, index, box).noise_stds())
+            else:
+                planes += [np.zeros(box.shape, np.float32)] * (span.stop - span.start)
+        unseen = series.read(index, box).unseen()
+        return np.where(False if unseen is None else unseen, np.float32(np.nan), np.dstack(planes))
 
     def outliers(self, frame: Frame) -> Flags | None:
         """The samples that --hot-pixels fills."""
@@ -122,9 +157,7 @@ class SeriesNoise:
             return self._kept.pop(group)
         frame, preparer = series.read(index, box), self.preparers[group]
         part = (frame if lost is None else frame.without(lost)).channels(self.spans[group])
-        tile = preparer.prepare(
-            part, self._stated(group, index, box) if series is self.sample.series else None
-        )
+        tile = preparer.prepare(part, self._stated(group, index, box))
         if lost is not None and preparer.group.is_correlated and frame.unseen() is None:
             return replace(
                 tile, seen=None

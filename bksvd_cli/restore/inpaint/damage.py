@@ -8,8 +8,11 @@ import numpy as np
 
 from bksvd_cli.errors import ImageError
 from bksvd_cli.frames import Box, Flags, Frame, Series
+from bksvd_cli.model.pyramid import depths
 from bksvd_cli.restore.inpaint.coverage import tiles_around, tiles_to_fill
 from bksvd_cli.restore.tiles import Tile
+
+GUESS_DEPTH = 12  # Pixels from any that was seen: further than a patch and its neighbour reach.
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Damage:
         if not (blind.any() and wanted.any()):
             return cls(wanted, unseen)
         if others is None or (blind & ~_full_channels(others)).any():
-            raise _nothing_to_fill_from(grow)
+            raise nothing_to_fill_from(grow)
         return cls(_merged(wanted & ~blind), unseen, blind=True)
 
     def crop(self, box: Box) -> "Damage":
@@ -67,6 +70,17 @@ class Damage:
         """How many pixels are wanted, in any channel."""
         return int(np.count_nonzero(_in_any_channel(self.wanted)))
 
+    def guessed(self, tiles: Sequence[Tile]) -> int:
+        """How many wanted pixels lie so deep in a hole that their fill is only a guess."""
+        count = 0
+        for inner, outer in tiles:
+            part = self.crop(outer)
+            depth = depths(
+                _in_any_channel(~part.unseen), GUESS_DEPTH + 1, _in_any_channel(part.wanted)
+            )
+            count += int(np.count_nonzero(depth[inner.within(outer).slices] > GUESS_DEPTH))
+        return count
+
     def tiles(self) -> list[Tile]:
         """Tiles whose inner boxes do not overlap, and hold all that is wanted."""
         return tiles_to_fill(_in_any_channel(self.wanted), ~np.moveaxis(self.unseen, -1, 0))
@@ -83,20 +97,18 @@ def with_damage(series: Series, masks: Sequence[Flags] | None, grow: int = 0) ->
     return replace(series, reader=lambda index, box: marked(index).crop(box))
 
 
-def blind_frames(series: Series, masks: Sequence[Flags] | None) -> int:
-    """Count the frames that have a channel with no value; refuse a series that has no value."""
+def blind_frames(series: Series, masks: Sequence[Flags] | None) -> tuple[int, bool]:
+    """How many frames have a channel with no value, and whether the series has none at all."""
     first, count, useful = series.read(0), 0, False
     if first.pixels.dtype.kind != "f" and first.nodata is None and first.hidden is None:
-        return 0
+        return 0, False
     for index, frame in enumerate(series.frames()):
         damage = Damage.of(frame, None if masks is None else masks[index], 0)
         count, useful = count + damage.blind, useful or not damage.unseen.all()
-    if count and not useful:
-        raise _nothing_to_fill_from(0)
-    return count
+    return count, bool(count) and not useful
 
 
-def _nothing_to_fill_from(grow: int) -> ImageError:
+def nothing_to_fill_from(grow: int) -> ImageError:
     return ImageError(
         "every pixel is masked or without a value, so there is nothing to fill from",
         "Mask only the damage" + (", or lower --grow" if grow else ""),

@@ -46,7 +46,12 @@ def denoise_filled(
         # Roots first, since the squares of a file's values may not fit float32.
         beyond = np.sqrt(FILL_SHARE * np.maximum(own - sigmas, 0)) * np.sqrt(own + sigmas)
         deviation = np.hypot(deviation, np.hypot(beyond, sigmas * np.sqrt(NOISE_SHARE * shares)))
-    return replace(result, std=deviation, filled=damage.crop(region).count())
+    return replace(
+        result,
+        std=deviation,
+        filled=damage.crop(region).count(),
+        tally=result.tally.plus(filled.tally),
+    )
 
 
 def _missing_shares(damage: Damage) -> Floats:

@@ -14,10 +14,12 @@ from bksvd_cli.model.sparse.dictionary import PATCH_SIZE, checked_atoms
 from bksvd_cli.reports import Progress, part_of
 from bksvd_cli.restore.adapt import adapt, training_patches, tuned_coder
 from bksvd_cli.restore.inpaint.filling import Filler, Scale
-from bksvd_cli.restore.sampling import median_and_contrast, sample_parts
+from bksvd_cli.restore.sampling import VALUES_SORTED, median_and_contrast, sample_parts
 from bksvd_cli.settings import InpaintSettings, NoiseKind, Quality
 
 MODEL_ERROR = 1 / 80  # Of the contrast: what a sparse code of a noise-free picture leaves.
+FAR_OUT = 2.0  # Times the range of the other values.
+FEWEST_LEVELS = 8  # With fewer, the extremes are the inks of a drawing.
 MOSTLY_SEEN = 0.75  # With a smaller share, few blocks are whole to measure noise on.
 MOST_BELIEVED = 0.02  # Of the contrast: how much of a doubtful noise level is allowed to blur.
 # Noise, as a share of the contrast, from which thin damage gets some grain, and all of it. If it is
@@ -41,7 +43,22 @@ def sample_of(series: Series, seed: int) -> Series:
         lost = np.broadcast_to(False if part.nodata is None else part.nodata, part.pixels.shape)
         pixels.append(np.pad(np.where(lost, 0, part.pixels), room))
         unseen.append(np.pad(lost, room, constant_values=True))
-    return series.showing(Frame(np.concatenate(pixels), np.concatenate(unseen)))
+    sample = Frame(np.concatenate(pixels), np.concatenate(unseen))
+    for value in _fill_values(sample):
+        sample = sample.without(sample.pixels == value)
+    return series.showing(sample)
+
+
+def _fill_values(sample: Frame) -> list[float]:
+    """Such as -9999 where no file declares it: an extreme that lies far from all other values."""
+    values = sample.pixels[~np.asarray(sample.nodata)]
+    levels = np.unique(values[:: len(values) // VALUES_SORTED | 1]).astype(np.float64)
+    if len(levels) < FEWEST_LEVELS:
+        return []
+    reach = FAR_OUT * (levels[-2] - levels[1])
+    return [
+        levels[end] for end, near in ((0, 1), (-1, -2)) if abs(levels[end] - levels[near]) > reach
+    ]
 
 
 def _is_blind(part: Frame) -> bool:

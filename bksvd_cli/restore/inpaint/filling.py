@@ -6,7 +6,17 @@ from itertools import chain
 
 import numpy as np
 
-from bksvd_cli.frames import Box, Doubles, Flags, Floats, Frame, Restored, Samples, result_type
+from bksvd_cli.frames import (
+    Box,
+    Doubles,
+    Flags,
+    Floats,
+    Frame,
+    Restored,
+    Samples,
+    Tally,
+    result_type,
+)
 from bksvd_cli.model.inpaint.channels import fill_channels
 from bksvd_cli.model.inpaint.fill import Recipe
 from bksvd_cli.model.inpaint.texture import texture_for
@@ -92,7 +102,9 @@ def fill_frame(
                 old = np.where(shares < 1, whole[target][where], new)
                 whole[target][where] = np.where(shares > 0, old + shares * (new - old), old)
         written[target][where[:2]] = True
-    return Restored(pixels, deviation, damage.crop(region).count())
+    return Restored(
+        pixels, deviation, damage.crop(region).count(), Tally(guessed=damage.guessed(tiles))
+    )
 
 
 def _shares(tile: Tile, rows: Samples, columns: Samples) -> Doubles:

@@ -6,7 +6,7 @@ from functools import partial
 
 from numpy.typing import ArrayLike
 
-from bksvd_cli.frames import Box, Flags, Region, Restored, Series
+from bksvd_cli.frames import Box, Flags, NoiseMap, Region, Restored, Series
 from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.reports import Progress, no_progress, part_of, share_of
 from bksvd_cli.restore.denoise.denoiser import Denoiser
@@ -30,6 +30,7 @@ class Inpainter:
         masks: one for each frame; None to fill what is NaN or declared as no data.
         seen: the series, with the pixels to be filled marked as having no data.
         sigma: the noise of the seen pixels.
+        empty: no pixel has a value, so it passes through.
     """
 
     series: Series
@@ -40,6 +41,7 @@ class Inpainter:
     sigma: float
     denoiser: Denoiser | None
     warnings: tuple[str, ...]
+    empty: bool
 
     @classmethod
     def fit(
@@ -48,25 +50,25 @@ class Inpainter:
         masks: Sequence[Flags] | None,
         settings: InpaintSettings,
         dictionary: ArrayLike | None = None,
-        noise_model: NoiseModel | None = None,
+        given: NoiseModel | NoiseMap | None = None,
         progress: Progress = no_progress,
     ) -> "Inpainter":
         """Measure the noise and learn the dictionaries, from the pixels that were seen."""
-        blind, warnings = blind_frames(series, masks), []
+        (blind, empty), warnings = blind_frames(series, masks), []
         if blind:
             warnings.append(f"Not filled: a channel without any value, in {blind} frame(s).")
         seen = with_damage(series, masks, settings.grow)
         sample, denoiser, noise = sample_of(seen, settings.seed), None, None
         if settings.denoise:
             first = part_of(progress, 0, FILLING_SHARE)
-            denoiser = Denoiser.fit(seen, settings.denoising, dictionary, noise_model, first)
+            denoiser = Denoiser.fit(seen, settings.denoising, dictionary, given, first)
             progress, noise = part_of(progress, FILLING_SHARE, 1), denoiser.noise
             warnings += denoiser.warnings
         elif settings.sigma is None:
             noise = measure(sample)
         fillers = fit_fillers(sample, noise, settings, dictionary, progress)
         sigma = noise.sigma if noise else settings.sigma or 0.0
-        return cls(series, masks, seen, settings, fillers, sigma, denoiser, tuple(warnings))
+        return cls(series, masks, seen, settings, fillers, sigma, denoiser, tuple(warnings), empty)
 
     def regions(self, box: Box, with_std: bool, progress: Progress) -> Iterator[Region]:
         """`box` of each frame, whole: a hole is filled from far around it."""
@@ -87,7 +89,7 @@ class Inpainter:
         filled = fill(outer, progress=part_of(progress, 0, FILLING_SHARE))
         scattered = damage.count() > TWICE_FROM * whole.area
         return denoise_filled(
-            filled, damage.crop(outer), self.denoiser, box.within(outer),
+            filled, damage.crop(outer), self.denoiser.at(index, outer), box.within(outer),
             twice=scattered and settings.effort is not Quality.FAST,
             progress=part_of(progress, FILLING_SHARE, 1),
         )  # fmt: skip

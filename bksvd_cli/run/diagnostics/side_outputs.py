@@ -1,4 +1,4 @@
-"""The files of --uncertainty, --residual and --compare."""
+"""The files of --uncertainty, --residual, --compare and --map."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -29,6 +29,7 @@ def side_outputs(
     picture = spec.picture
     for role, values, draw in (
         (Role.UNCERTAINTY, _std, maps.draw_deviations),
+        (Role.MAP, _std, maps.draw_deviations),
         (Role.RESIDUAL, Step.residual, maps.draw_residuals),
     ):
         if not (target := task.writes.get(role)):

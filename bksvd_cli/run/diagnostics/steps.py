@@ -18,7 +18,7 @@ class Step(NamedTuple):
     frame: int
     before: Frame
     after: Restored
-    restorer: Restorer
+    restorer: Restorer | None = None
 
     def residual(self) -> Floats:
         """What was removed; NaN where the input has no value."""

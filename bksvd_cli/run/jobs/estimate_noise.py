@@ -1,15 +1,20 @@
 """One file through `estimate-noise`."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
 from bksvd_cli.files.formats import PNG
 from bksvd_cli.files.noise_models import is_noise_model, write_noise_models
+from bksvd_cli.files.output_spec import output_spec
+from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.files.writer import write_figure
+from bksvd_cli.frames import Frame, Restored, whole_frames
 from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.reports import Progress, Result
-from bksvd_cli.restore.estimate_noise import noise_of
+from bksvd_cli.restore.estimate_noise import Measurement
+from bksvd_cli.run.diagnostics.steps import Step
 from bksvd_cli.run.jobs.opening import is_stamped, open_source, pixel_count, pooled_sigma
 from bksvd_cli.run.jobs.specs import MeasureSpec
 from bksvd_cli.run.output.delivery import Delivery
@@ -32,13 +37,22 @@ def measure_file(job: MeasureSpec, task: Task, grant: CpuGrant, progress: Progre
         with (
             open_source(task.source, job.max_pixels) as picture,
             grant.admitted(pixel_count(picture)),
+            ExitStack() as resources,
         ):
+            mapper = (
+                _Mapper(task, picture, delivery, resources) if Role.MAP in task.writes else None
+            )
             picture.read(0)
             delivery.prepare()
             with grant.computing():
-                for series in picture.series:
+                for number, series in enumerate(picture.series):
                     progress("Measuring the noise", len(models) / len(picture.series))
-                    models.append(noise_of(series, settings))
+                    measurement = Measurement(series, settings)
+                    models.append(measurement.model)
+                    if mapper:
+                        mapper.add(number, measurement)
+            if mapper:
+                mapper.conclude(job.recipe)
         result = _result(pooled_sigma(picture, [model.sigma for model in models]), models)
         delivery.write(Role.OUTPUT, lambda stream: write_noise_models(stream, models))
         delivery.write(Role.PLOT, plot)
@@ -46,13 +60,35 @@ def measure_file(job: MeasureSpec, task: Task, grant: CpuGrant, progress: Progre
     return result
 
 
+class _Mapper:
+    """--map, which is written as --uncertainty is."""
+
+    def __init__(
+        self, task: Task, picture: ImageFile, delivery: Delivery, resources: ExitStack
+    ) -> None:
+        from bksvd_cli.run.diagnostics.side_outputs import side_outputs
+
+        self._spec = output_spec(picture)
+        (self._output,) = side_outputs(task, self._spec, delivery, resources, repaired=False)
+
+    def add(self, number: int, measurement: Measurement) -> None:
+        box = self._spec.region(number)
+        for frame, _, stds in whole_frames(measurement.regions(), box):
+            restored = Restored(stds.pixels, stds.pixels)
+            self._output.add(Step(self._spec, number, frame, Frame(stds.pixels), restored))
+
+    def conclude(self, stamp: str) -> None:
+        self._output.conclude(stamp, Result())
+
+
 def _result(sigma: float, models: Sequence[NoiseModel]) -> Result:
     figures = {
         "channel_sigmas": [float(level) for model in models for level in model.channel_sigmas],
+        "noise_kind": str(max(models, key=lambda model: model.sigma).kind),
         "noise": [model.summary() for model in models],
     }
     notes = [
-        f"Series {number}: {line}" if len(models) > 1 else line
+        f"{', '.join(model.names) or f'Series {number}'}: {line}" if len(models) > 1 else line
         for number, model in enumerate(models, 1)
         for line in model.describe()
     ]

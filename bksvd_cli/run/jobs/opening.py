@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
 import numpy as np
 
 from bksvd_cli import __version__
 from bksvd_cli.errors import FileError, blaming
+from bksvd_cli.files.noise_maps import noise_maps_in
 from bksvd_cli.files.reader import ImageFile, open_image, read_stamp
-from bksvd_cli.frames import Flags, Floats
+from bksvd_cli.frames import Flags, Floats, NoiseMap
 from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.run.tasks import STANDARD_INPUT, Fill, Role, Source, Task
 
@@ -82,3 +83,13 @@ def series_models(task: Task, picture: ImageFile) -> Sequence[NoiseModel | None]
         return [NoiseModel(tuple(g for model in four for g in model.groups)) for four in fours]
     cause = f"it has {len(picture.series)} series of planes, but {path} has {len(stored)}"
     raise FileError(picture.name, cause, "Estimate the model from a file of the same kind")
+
+
+def series_maps(
+    task: Task, picture: ImageFile, max_pixels: int, resources: ExitStack
+) -> Sequence[NoiseMap | None]:
+    """For each series, its noise map; None without --noise-map."""
+    if Role.NOISE_MAP not in task.reads:
+        return [None] * len(picture.series)
+    maps = resources.enter_context(open_image(task.reads[Role.NOISE_MAP], max_pixels=max_pixels))
+    return noise_maps_in(maps, picture)

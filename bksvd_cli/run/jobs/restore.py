@@ -10,16 +10,18 @@ from bksvd_cli.files.formats import JPEG
 from bksvd_cli.files.output_spec import OutputSpec, lossless_format, output_spec
 from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.files.writer import ImageWriter
-from bksvd_cli.frames import Box, whole_frames
+from bksvd_cli.frames import Box, Tally, whole_frames
 from bksvd_cli.reports import Progress, Result, part_of, share_of
-from bksvd_cli.restore.restorer import Restorer
+from bksvd_cli.restore.restorer import Restorer, refuse_without_values
 from bksvd_cli.run.diagnostics.selection import checks_for
 from bksvd_cli.run.diagnostics.steps import Check, Step
+from bksvd_cli.run.diagnostics.summary import report_denoising
 from bksvd_cli.run.jobs.opening import (
     is_stamped,
     open_source,
     pixel_count,
     pooled_sigma,
+    series_maps,
     series_masks,
     series_models,
     start_dictionary,
@@ -53,7 +55,7 @@ def _write_outputs(
     ):
         progress("Reading", 0)
         spec = _output_spec(job, task, picture, job.depth)
-        fits = _fits(job, task, picture)
+        fits = _fits(job, task, picture, resources)
         checks = checks_for(job.settings, task, spec, delivery, job.max_pixels, resources)
         stamp = _stamp(job, task)
         picture.read(0)  # While another file has the CPUs, and before any folder is made.
@@ -65,23 +67,28 @@ def _write_outputs(
                 fit(progress=share_of(part_of(progress, 0, learning), index, len(fits)))
                 for index, fit in enumerate(fits)
             ]
+            refuse_without_values(restorers)
             fitted = [restorer.fitted for restorer in restorers]
             sigma = pooled_sigma(picture, [each.sigma for each in fitted])
-            result = Result(sigma, notes=[f"noise {sigma:.4g}"] if job.denoises else [])
+            result = Result(sigma)
             # Counts do not survive lossy compression, so there they are a misreading.
             if not picture.lossy and any(each.few_counts for each in fitted):
                 spec = _keeping_fractions(job, task, spec, result)
             writer = resources.enter_context(ImageWriter(spec, delivery.folder(Role.OUTPUT)))
             with blaming(task.writes[Role.OUTPUT].label, "written"):
-                filled = _restore(
+                filled, tallies = _restore(
                     task, spec, restorers, writer, checks, part_of(progress, learning, 1)
                 )
+            if job.denoises:
+                report_denoising(restorers, tallies, result, residual=Role.RESIDUAL in task.writes)
 
         progress("Writing", 1)
         delivery.write(Role.OUTPUT, partial(writer.write, stamp=stamp))
         warnings = [text for each in fitted for text in each.warnings]
         result.warnings.extend(dict.fromkeys([*warnings, *spec.notes]))
         _report_filling(job, task, spec, filled, result)
+        if any(tally.guessed for tally in tallies):
+            result.notes.append("a hole is so wide that its fill is only a guess")
         for check in checks:
             check.conclude(stamp, result)
         sides = {role: to.label for role, to in task.writes.items() if role is not Role.OUTPUT}
@@ -89,13 +96,18 @@ def _write_outputs(
     return result
 
 
-def _fits(job: RestoreSpec, task: Task, picture: ImageFile) -> list[Callable[..., Restorer]]:
-    """Read the dictionary, the noise model and the mask. Return the fitting of each series."""
+def _fits(
+    job: RestoreSpec, task: Task, picture: ImageFile, resources: ExitStack
+) -> list[Callable[..., Restorer]]:
+    """Read the dictionary, the mask and what is known of the noise. Return the fitting of each series."""
     fit = partial(Restorer.fit, settings=job.settings, dictionary=start_dictionary(task))
     models, masks = series_models(task, picture), series_masks(task, picture, job.fill)
+    maps = series_maps(task, picture, job.max_pixels, resources)
     return [
-        partial(fit, series, masks=its_masks, noise_model=model)
-        for series, its_masks, model in zip(picture.series, masks, models, strict=True)
+        partial(fit, series, masks=its_masks, noise_model=model, noise_map=stated)
+        for series, its_masks, model, stated in zip(
+            picture.series, masks, models, maps, strict=True
+        )
     ]
 
 
@@ -106,19 +118,19 @@ def _restore(
     writer: ImageWriter,
     checks: Sequence[Check],
     progress: Progress,
-) -> int:
-    """Pass each region to the writer and the checks. Return how many pixels were filled."""
-    filled, with_std = 0, Role.UNCERTAINTY in task.writes
+) -> tuple[int, list[Tally]]:
+    """Pass each region to the writer and the checks. Count the filled pixels, and each series."""
+    filled, tallies, with_std = 0, [Tally()] * len(restorers), Role.UNCERTAINTY in task.writes
     for series, restorer in enumerate(restorers):
         box, its_progress = spec.region(series), share_of(progress, series, len(restorers))
         regions = restorer.regions(box, with_std=with_std, progress=its_progress)
         for frame, place, restored in whole_frames(regions, box) if checks else regions:
             writer.put(series, frame, place, restored.pixels)
-            filled += restored.filled
+            filled, tallies[series] = filled + restored.filled, tallies[series].plus(restored.tally)
             for check in checks:
                 before = restorer.series.read(frame, place)
                 check.add(Step(spec, series, frame, before, restored, restorer))
-    return filled
+    return filled, tallies
 
 
 def _output_spec(job: RestoreSpec, task: Task, picture: ImageFile, depth: str | None) -> OutputSpec:
@@ -136,9 +148,9 @@ def _restored_pixels(spec: OutputSpec) -> int:
 
 
 def _stamp(job: RestoreSpec, task: Task) -> str:
-    """A dictionary or a noise model is named by its content, since a stamp holds no path."""
+    """A dictionary, a noise model or a map is named by its content, since a stamp holds no path."""
     digests = {}
-    for role in (Role.DICTIONARY, Role.NOISE_MODEL):
+    for role in (Role.DICTIONARY, Role.NOISE_MODEL, Role.NOISE_MAP):
         if path := task.reads.get(role):
             with blaming(path, "read"):
                 digests[role.value] = content_digest(path)[:DIGEST_DIGITS]

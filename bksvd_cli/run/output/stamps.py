@@ -11,6 +11,7 @@ def stamp(command: str, settings: CodingSettings, **others: object) -> str:
     chosen = asdict(settings)
     if isinstance(settings, RestoreSettings) and not settings.follows_paper:
         chosen["quality"] = settings.effort  # Naming the default must change nothing.
+    chosen["keep_grain"] = chosen.get("keep_grain") or None
     words = [
         name.replace("_", "-") + ("" if value is True else f"={value}")
         for name, value in (chosen | others).items()

@@ -52,8 +52,8 @@ def of_restoring(
     }
 
 
-def of_measuring(output: str | None, plot: str | None) -> dict[Role, Destination]:
-    destinations = _optional(Role.PLOT, plot, _as_figure)
+def of_measuring(output: str | None, plot: str | None, map: str | None) -> dict[Role, Destination]:
+    destinations = _optional(Role.PLOT, plot, _as_figure) | _optional(Role.MAP, map, _as_floats)
     if output is None:
         return destinations
     model = Destination(

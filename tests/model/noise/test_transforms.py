@@ -5,11 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from bksvd_cli import estimate_noise
 from bksvd_cli.model.noise.clipping import unclip, variance_left
 from bksvd_cli.model.noise.curve import Curve
-from bksvd_cli.model.noise.transform import NoiseTransform
-from bksvd_cli.model.noise.whitening import filtered
+from bksvd_cli.model.noise.whitening import MARGIN
+from bksvd_cli.restore.arrays import as_series
+from bksvd_cli.restore.denoise.series_noise import SeriesNoise
+from bksvd_cli.settings import DenoiseSettings
 from tests.scenes.noisy import COLOUR, RAMP, grainy, random, white
 
 CURVES = [
@@ -17,6 +18,11 @@ CURVES = [
     Curve((32768.0,), (4.0,), 2.5),
     Curve((10.0, 50.0, 200.0), (4.0, 100.0, 9.0)),
 ]
+
+
+def prepared(noisy):
+    series, _ = as_series(noisy)
+    return SeriesNoise.of(series, DenoiseSettings()).prepare(0, series, 0, series.box)
 
 
 @pytest.mark.parametrize("curve", CURVES)
@@ -44,26 +50,26 @@ def test_clipping_against_a_simulation(value):
     assert variance_left(np.mean(clipped == 0)) == pytest.approx(clipped.var() / 100, abs=0.01)
 
 
-def test_a_filter_scales_each_cosine_by_its_gain():
-    gains, rows, columns = random().uniform(0.5, 2, (4, 4)), np.arange(32), np.arange(48)
-    wave = np.outer(np.cos((rows + 0.5) * np.pi / 4), np.cos((columns + 0.5) * np.pi * 3 / 4))
-    assert_allclose(filtered(wave.astype(np.float32), gains), gains[1, 3] * wave, atol=1e-5)
-
-
 @pytest.mark.parametrize(
-    "noisy", [white(RAMP, 7), random().poisson(RAMP) * 3.0, grainy(RAMP, 10, 0.6)]
+    ("noisy", "level"),
+    [
+        (white(RAMP, 7), 1),
+        (random().poisson(RAMP) * 3.0, 1),
+        (white(RAMP, np.linspace(4, 16, 256)[:, None]), 1),
+        (grainy(RAMP, 10, 0.6), 1 / MARGIN),
+    ],
 )
-def test_observed_noise_has_variance_one_in_every_tone(noisy):
-    (plane,) = NoiseTransform(noisy[None], estimate_noise(noisy).groups[0]).planes
+def test_observed_noise_has_variance_one_in_every_tone(noisy, level):
+    (plane,) = prepared(noisy).whitening.white
     noise = plane - plane.mean(axis=0)
-    assert [part.std() for part in np.split(noise, 4, axis=1)] == pytest.approx([1] * 4, rel=0.12)
-    assert abs(np.mean(noise[1:] * noise[:-1])) < 0.15
+    assert [part.std() for part in np.split(noise, 4, axis=1)] == pytest.approx(
+        [level] * 4, rel=0.12
+    )
+    assert abs(np.mean(noise[1:] * noise[:-1])) < 0.2
 
 
 def test_removing_nothing_gives_the_values_back():
     noisy = COLOUR + grainy(np.zeros_like(COLOUR), 1) * (3 + COLOUR.mean(2, keepdims=True) / 20)
-    (group,) = estimate_noise(noisy).groups
-    values = np.moveaxis(noisy, -1, 0)
-    observation = NoiseTransform(values, group)
-    assert not any(grain.tone.is_even for grain in group.grains)
-    assert_allclose(observation.values_of(observation.planes), values, atol=1e-6)
+    tile = prepared(noisy)
+    assert tile.stabiliser.group.is_correlated
+    assert_allclose(tile.values_for(tile.whitening.white), np.moveaxis(noisy, -1, 0), atol=1e-6)

@@ -7,7 +7,8 @@ from skimage import data
 from bksvd_cli import estimate_noise
 from bksvd_cli.errors import UsageError
 from bksvd_cli.frames import Frame, Series
-from bksvd_cli.restore.denoise.noise import MOST_FRAMES, measure
+from bksvd_cli.restore.denoise.noise import measure
+from bksvd_cli.restore.sampling import SAMPLE_FRAMES
 from tests.scenes.noisy import COLOUR, GREY, RAMP, as_bytes, as_jpeg, grainy, page, random, white
 
 
@@ -109,8 +110,8 @@ def test_correlated_noise_has_its_level_and_grain(width):
 
 def test_a_jpeg_has_coarse_colour_noise():
     (group,) = estimate_noise(as_jpeg(white(COLOUR, 15), 90)).groups
-    assert group.grains[0].size < 1.5
-    assert min(grain.size for grain in group.grains[1:]) > 3
+    assert group.spectra[0].size < 1.5
+    assert min(grain.size for grain in group.spectra[1:]) > 3
 
 
 @pytest.mark.parametrize("texture", [data.gravel, data.grass, data.brick])
@@ -144,4 +145,4 @@ def test_a_long_stack_is_sampled():
         return Frame(white(GREY, 10, seed=index)[..., None])
 
     assert measure(Series(read, 1000, (*GREY.shape, 1))).sigma == pytest.approx(10, rel=0.04)
-    assert len(reads) == MOST_FRAMES
+    assert len(set(reads)) == SAMPLE_FRAMES
