@@ -12,6 +12,7 @@ from bksvd_cli.errors import UsageError
 MAX_PIXELS = 10**9  # In all planes of a file: above any camera or scanner, below a hostile header.
 MAX_PATCH_SIZE = 16  # A patch's row must fit one vector register.
 MAX_DICTIONARY_ATOMS = 4096  # The coder packs an atom's index into 12 bits of its score.
+MAX_NEIGHBOURS = 16  # A window of twice as many planes is held in memory.
 MAX_JOBS = 4096  # Above the CPUs of any one machine.
 SIGMAS = (1e-30, 1e30)  # The work is in float32, which needs room on both sides.
 
@@ -145,12 +146,15 @@ class DenoiseSettings(RestoreSettings):
     hot_pixels: bool = False
     keep_grain: float = 0.0
     bayer: Bayer | None = None
+    neighbours: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_range("--strength", self.strength, 0, 100)
         _check_range("--chroma", self.chroma, 0, 100)
         _check_range("--keep-grain", self.keep_grain, 0, 1)
+        _check_range("--neighbours", self.neighbours, 0, MAX_NEIGHBOURS)
+        self._only_tuned("--neighbours", given=bool(self.neighbours))
         shaped = self.noise in (NoiseKind.POISSON, NoiseKind.CORRELATED)
         self._only_tuned(f"--noise {self.noise}", given=shaped)
 

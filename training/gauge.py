@@ -17,7 +17,7 @@ from training.layers import TorchLayers
 from training.pairs import draw_pair
 from training.scenes import Photos
 
-KINDS = {"white": 0.13, "photons": 0.05, "grain": 0.16, "camera": 0.47, "jpeg": 0.06, "clean": 0.13}
+KINDS = {"white": 0.12, "photons": 0.04, "grain": 0.24, "camera": 0.39, "jpeg": 0.08, "clean": 0.13}
 TRUTH_BLURS = (0.5, 0.6, 1, 2, 3)  # In blocks. A coarser band has fewer independent values in one.
 COLOUR_WEIGHT, DOUBT_WEIGHT = 0.5, 0.05
 

@@ -25,6 +25,7 @@ from training.drawing import (
 
 Choice = TypeVar("Choice")
 
+PUBLISHED_SHARES = {"grain": 0.5, "jpeg": 0.4, "camera": 0.15}
 GREY_SHARES = {"camera": 0.1, "white": 0.58, "clean": 0.5}  # Of the other kinds, 0.4.
 
 
@@ -80,17 +81,19 @@ def _photons(random: Random, scene: Floats) -> Pair:
 
 
 def _grain(random: Random, scene: Floats) -> Pair:
-    width, shared = between(random, 0.4, 2.8), random.choice([0, random.random(), 1])
+    width, shared = between(random, 0.3, 2.8), random.choice([0, random.random(), 1])
     noise = blur(normal(random, *scene.shape), width)
     if chance(random, 0.15):  # Enlarged, so with nothing at all in the finest bands.
         side = int(SIDE / random.uniform(1.5, 5))
         noise = resized(normal(random, side, side, scene.shape[2]), SIDE, Resampling.BICUBIC)
         width = 0.5 * SIDE / side
+    if chance(random, 0.3):  # Film clumps, and paper has fibres.
+        noise *= np.exp(random.uniform(0.1, 0.4) * clouds(random, 0.7))[..., None]
     noise += shared * (noise[..., :1] - noise)
     if chance(random, 0.4):
         noise *= 0.3 + np.sqrt((scene * (255 - scene)).clip(0)) / 128
     scene = blur(scene, width * random.uniform(0.1, 1))  # What is scanned finely is soft too.
-    noisy = scene + noise / noise.std() * between(random, 2, 25) * _depth(random)
+    noisy = scene + noise / noise.std() * between(random, 1.5, 20) * _depth(random)
     return Pair(
         "grain",
         scene,
@@ -99,7 +102,7 @@ def _grain(random: Random, scene: Floats) -> Pair:
 
 
 def _compressed(random: Random, scene: Floats) -> Pair:
-    noisy = scene + between(random, 3, 30) * normal(random, *scene.shape)
+    noisy = scene + between(random, 2, 30) * normal(random, *scene.shape)
     return Pair("jpeg", scene, jpeg(noisy, random.uniform(45, 95), int(random.integers(3))))
 
 
@@ -117,6 +120,30 @@ SPOILERS = {
     "jpeg": _compressed,
     "clean": _clean,
 }
+
+
+def _published(random: Random, pair: Pair) -> Pair:
+    """As a scan reaches people: enlarged or aliased, toned, sharpened and compressed once more."""
+    side = int(SIDE / between(random, 1, 1.6)) if chance(random, 0.4) else SIDE
+    amount, width = chance(random, 0.7) * between(random, 0.3, 3), between(random, 0.4, 1.6)
+    contrast, sepia = between(random, 0.7, 1.5), chance(random, 0.15) * random.uniform(0.05, 0.3)
+
+    def edited(image: Floats) -> Floats:
+        if sepia and image.shape[2] > 1:
+            image = image @ LUMA[:, None] * np.float32([1 + sepia, 1, 1 - 1.5 * sepia])
+        image = resized(image[:side, :side], SIDE, Resampling.BICUBIC)
+        return ((image + amount * (image - blur(image, width)) - 128) * contrast + 128).clip(0, 255)
+
+    noisy = edited(pair.noisy)
+    if chance(random, 0.6):
+        noisy = jpeg(noisy, random.uniform(60, 95), int(random.integers(3)))
+        shift = tuple(
+            random.integers(8, size=2)
+        )  # Cropped, so that the JPEG's blocks lie anywhere.
+        return Pair(
+            pair.kind, *(np.roll(image, shift, (0, 1)) for image in (edited(pair.truth), noisy))
+        )
+    return Pair(pair.kind, edited(pair.truth), np.rint(noisy))
 
 
 def _framed(random: Random, pair: Pair, photos: scenes.Photos) -> Pair:
@@ -157,6 +184,8 @@ def draw_pair(random: Random, photos: scenes.Photos, kinds: Mapping[str, float])
         )
     else:
         pair = SPOILERS[kind](random, scene @ LUMA[:, None] if grey else scene)
+    if chance(random, PUBLISHED_SHARES.get(kind, 0)):
+        pair = _published(random, pair)
     if not counted and chance(random, 0.07):
         pair = _framed(random, pair, photos)
     return pair._replace(truth=pair.truth.astype(np.float32), noisy=pair.noisy.astype(np.float32))

@@ -44,6 +44,14 @@ def denoise(
     hot_pixels: Annotated[
         bool, option(RESTORING, "--hot-pixels", help="Fill outliers, salt and pepper; spare stars.")
     ] = False,
+    neighbours: Annotated[
+        int | None,
+        option(
+            RESTORING,
+            metavar="N",
+            help="Planes on each side, in z or time, that may help. Default: chosen.",
+        ),
+    ] = None,
     bayer: BayerOption = None,
     sigma: Sigma = None,
     noise: Annotated[

@@ -40,6 +40,7 @@ def denoise(  # type: ignore[misc]
     chroma: float = 1.0,
     hot_pixels: bool = False,
     keep_grain: float = 0.0,
+    neighbours: int | None = None,
     bayer: str | None = None,
     method: str = "tuned",
     dictionary: ArrayLike | None = None,
@@ -67,6 +68,7 @@ def denoise(  # type: ignore[misc]
         noise_map: each sample's standard deviation; (height, width), or shaped like the image.
         no_refine: give the patch estimate, without the trained correction.
         keep_grain: the share of the brightness noise to leave in, from 0 to 1.
+        neighbours: how many frames on each side may help; 0 restores each alone.
         bayer: a colour mosaic's pattern, such as "RGGB", or "none"; found from the pixels if None.
         chroma: a further factor on the colour noise.
         hot_pixels: fill isolated outliers from their surroundings.
