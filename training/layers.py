@@ -1,10 +1,13 @@
 """The package's networks in PyTorch."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch.nn import functional
+
+from bksvd_cli.frames import Samples
 
 # A residual branch and the output start small, so that the first steps are sound.
 FIRST_SCALES = {".b": 0.2, "last": 0.05}
@@ -14,10 +17,10 @@ UNBIASED = (".b", "down", "up")
 class TorchLayers:
     """`Layers` whose weights are made on first use, unless `start` has them."""
 
-    def __init__(self, start: Path | None, device: str = "cpu") -> None:
+    def __init__(self, start: Mapping[str, Samples], device: str = "cpu") -> None:
         self.device = device
         self.weights: dict[str, torch.Tensor] = {}
-        for name, array in np.load(start).items() if start else ():
+        for name, array in start.items():
             self._adopt(name, torch.from_numpy(array))
 
     def save(self, path: Path) -> None:

@@ -82,17 +82,26 @@ def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
 
 
 def train(
-    name: str, make: Maker, loss_of: Loss, continuing: dict[str, float], afresh: dict[str, float]
+    name: str,
+    make: Maker,
+    loss_of: Loss,
+    continuing: dict[str, float],
+    afresh: dict[str, float],
+    adapt: Callable[[dict[str, Samples]], dict[str, Samples]] = dict,
 ) -> None:
     """Muon on the inner convolutions and Adam on the rest, at a rate that falls to nothing.
 
-    The last two arguments are the defaults of --examples, --steps, --batch and --rate.
+    `continuing` and `afresh` are the defaults of --examples, --steps, --batch and --rate. `adapt`
+    changes the weights of --start.
     """
     options = _options(name, continuing, afresh)
     pool, random = _pool(make, options), np.random.default_rng(options.seed)
     torch.set_num_threads(options.jobs)
     torch.manual_seed(options.seed)
-    layers = TorchLayers(options.start, "cuda" if torch.cuda.is_available() else "cpu")
+    layers = TorchLayers(
+        adapt(dict(np.load(options.start))) if options.start else {},
+        "cuda" if torch.cuda.is_available() else "cpu",
+    )
 
     def losses() -> tuple[torch.Tensor, torch.Tensor]:
         chosen = random.integers(len(pool[0]), size=options.batch)

@@ -38,7 +38,7 @@ class Pair(NamedTuple):
     sigma: float | None = None
 
 
-def _pick(random: Random, shares: Mapping[Choice, float]) -> Choice:
+def pick(random: Random, shares: Mapping[Choice, float]) -> Choice:
     weights = np.array(list(shares.values()))
     return list(shares)[random.choice(len(shares), p=weights / weights.sum())]
 
@@ -166,10 +166,10 @@ def _framed(random: Random, pair: Pair, photos: scenes.Photos) -> Pair:
 
 def draw_pair(random: Random, photos: scenes.Photos, kinds: Mapping[str, float]) -> Pair:
     """`kinds` has the shares of "camera" and of the `SPOILERS`. Images have 1 channel or 3."""
-    make, kind = _pick(random, scenes.SCENES), _pick(random, kinds)
+    make, kind = pick(random, scenes.SCENES), pick(random, kinds)
     counted = make in (scenes.micrograph, scenes.sky)
     if counted or make is scenes.pattern:
-        kind = "photons" if counted else _pick(random, {"white": 1, "photons": 1, "clean": 1})
+        kind = "photons" if counted else pick(random, {"white": 1, "photons": 1, "clean": 1})
     soft = make is scenes.photograph and kind == "camera" and chance(random, 0.7)
     scene = (scenes.photograph(random, photos, soft=True) if soft else make(random, photos)).astype(
         "f4"

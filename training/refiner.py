@@ -9,14 +9,17 @@ from torch.nn import functional
 from bksvd_cli.frames import Samples
 from bksvd_cli.model import refiner
 from bksvd_cli.model.networks import architectures
+from bksvd_cli.reports import no_progress
+from bksvd_cli.restore.adapt import FittedCoder
 from bksvd_cli.restore.arrays import as_series
 from bksvd_cli.restore.denoise.denoiser import Denoiser
+from bksvd_cli.restore.denoise.neighbours import Estimated
 from bksvd_cli.restore.denoise.preparing import Refinement
 from bksvd_cli.settings import DenoiseSettings, Quality
 from training import loop
-from training.drawing import SIDE, Random, chance
+from training.drawing import Random, chance
 from training.layers import TorchLayers
-from training.pairs import draw_pair
+from training.pairs import draw_pair, pick
 from training.scenes import Photos
 
 KINDS = {"white": 0.52, "photons": 0.07, "grain": 0.06, "camera": 0.27, "jpeg": 0.03, "clean": 0.05}
@@ -27,43 +30,52 @@ LARGEST_ERROR = 30  # Times the noise.
 LEAST_ERROR, LEAST_CLEAN_ERROR = 0.05, 1.0
 WHITE_WEIGHT = 3.0  # White noise has less to gain, and would be crowded out.
 VARIANCE_WEIGHT = 0.03
+BLEND_WEIGHT = 0.1  # In a stack, --no-refine uses the blend without the correction.
 
 
-def _three(planes: Samples, each: int) -> Samples:
-    """With zeros for the colours that a grey picture lacks."""
-    return np.pad(planes, ((0, 3 * each - len(planes)), (0, 0), (0, 0))).astype(np.float16)
+def lesson_of(
+    estimated: Estimated, coder: FittedCoder, truth: Samples, least: float
+) -> list[Samples]:
+    """The facts, the clues, the true correction, and the example's weight.
+
+    In a stack, the true correction is followed by the step to the joint estimate.
+    """
+    tile, joint = estimated.tile, estimated.joint()
+    refinement = Refinement(tile, tile.values_for(estimated.alone), coder.schedule.grade, joint)
+    scene, (facts, clues) = refinement.scene, refiner.inputs_of(refinement.scene)
+    steps = [refinement.correction_towards(np.moveaxis(truth, -1, 0))]
+    if scene.joint is not None:
+        steps.append(scene.joint / scene.unit)
+    steps = [step.clip(-LARGEST_ERROR, LARGEST_ERROR) for step in steps]
+    error = min(
+        np.mean(np.square(steps[0] - share * steps[-1] * bool(joint))) for share in (0, 0.5, 1)
+    )
+    weight = (1 if tile.stabiliser.group.is_correlated else WHITE_WEIGHT) / (error + least)
+    count, missing = len(steps[0]), 3 - len(steps[0])  # A grey picture has zeros for its colours.
+    clues = np.pad(clues, ((0, missing * refiner.CLUES), (0, 0), (0, 0)))
+    targets = np.concatenate([np.pad(step, ((0, missing), (0, 0), (0, 0))) for step in steps])
+    return [
+        *(array.astype(np.float16) for array in (facts, clues, targets)),
+        np.float32([weight / count]),
+    ]
 
 
 def example(random: Random, photos: Photos) -> Sequence[Samples]:
-    """The facts, the clues, the true correction, and the example's weight."""
     while True:
         pair = draw_pair(random, photos, KINDS)
         series, _ = as_series(pair.noisy, channel_axis=-1)
-        quality = list(QUALITIES)[random.choice(len(QUALITIES), p=list(QUALITIES.values()))]
-        settings = DenoiseSettings(
-            sigma=pair.sigma if chance(random, 0.7) else None, quality=quality
+        sigma = pair.sigma if chance(random, 0.7) else None
+        denoiser = Denoiser.fit(
+            series, DenoiseSettings(sigma=sigma, quality=pick(random, QUALITIES))
         )
-        denoiser = Denoiser.fit(series, settings)
         if len(denoiser.coders) == 1 and (coder := denoiser.coders[0]):
-            break
-    tile = denoiser.found.prepare(0, series, 0, series.box)
-    refinement = Refinement(
-        tile, denoiser.patch_estimate(tile, coder, series.box), coder.schedule.grade
-    )
-    facts, clues = refiner.inputs_of(refinement.scene)
-    truth = refinement.correction_towards(np.moveaxis(pair.truth, -1, 0)).clip(
-        -LARGEST_ERROR, LARGEST_ERROR
-    )
-    least = LEAST_CLEAN_ERROR if pair.kind == "clean" else LEAST_ERROR
-    weight = (1 if tile.stabiliser.group.is_correlated else WHITE_WEIGHT) / (
-        np.mean(truth**2) + least
-    )
-    return (
-        facts.astype(np.float16),
-        _three(clues, refiner.CLUES),
-        _three(truth, 1),
-        np.float32([weight / len(truth)]),
-    )
+            (estimated,) = denoiser.estimates(0, series, [0], series.box, no_progress)
+            return lesson_of(
+                estimated,
+                coder,
+                pair.truth,
+                LEAST_CLEAN_ERROR if pair.kind == "clean" else LEAST_ERROR,
+            )
 
 
 def loss(
@@ -71,25 +83,36 @@ def loss(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     crops: list[list[Samples]] = [[], [], []]
     for arrays in zip(*batch[:-1], strict=True):
-        top, left, turn = *random.integers((SIDE - CROP) // 2 + 1, size=2), int(random.integers(8))
+        top, left = random.integers(arrays[0].shape[-1] - CROP // 2 + 1, size=2)
+        turn = int(random.integers(8))
         for kept, array, cell in zip(crops, arrays, (1, 2, 2), strict=True):
             rows, columns = (slice(cell * at, cell * (at + CROP // 2)) for at in (top, left))
             kept.append(loop.turned(array[:, rows, columns], turn))
-    facts, clues, truth = (loop.as_tensor(np.array(kept), layers.device) for kept in crops)
+    facts, clues, targets = (loop.as_tensor(np.array(kept), layers.device) for kept in crops)
+    (truth, *joint), weights = (
+        targets.split(3, 1),
+        torch.tensor(batch[-1][:, 0], device=layers.device),
+    )
+    width = architectures.STACK_OUTPUTS if joint else architectures.REFINER_OUTPUTS
     with torch.autocast(layers.device, torch.bfloat16):
         cells = architectures.refiner(
-            layers, torch.cat([facts, functional.pixel_unshuffle(clues, 2)], 1)
+            layers, torch.cat([facts, functional.pixel_unshuffle(clues, 2)], 1), width
         )
-    raw, spread = functional.pixel_shuffle(cells.float(), 2).chunk(2, 1)
+    raw, spread, *share = functional.pixel_shuffle(cells.float(), 2).split(3, 1)
     colour = facts[:, 1:2, :1, :1]
     counted = torch.cat([torch.ones_like(colour), colour, colour], 1)
-    squares = (refiner.BOUND * torch.tanh(raw / refiner.BOUND) - truth).square() * counted
-    error = (
-        squares.sum(1).mean((1, 2)) * torch.tensor(batch[-1][:, 0], device=layers.device)
-    ).mean()
-    spread = refiner.log_variance(spread)
+
+    def mean_of(squares: torch.Tensor) -> torch.Tensor:
+        return ((squares * counted).sum(1).mean((1, 2)) * weights).mean()
+
+    left_over = truth - refiner.joint_share(share[0]) * joint[0] if joint else truth
+    squares = (refiner.BOUND * torch.tanh(raw / refiner.BOUND) - left_over).square()
+    spread, error = refiner.log_variance(spread), mean_of(squares)
     surprise = (spread + squares.detach() * torch.exp(-spread)).clamp(max=40)  # Under a Gaussian.
-    return error + VARIANCE_WEIGHT * (surprise * counted).sum(1).mean(), error
+    others = VARIANCE_WEIGHT * (surprise * counted).sum(1).mean() + BLEND_WEIGHT * mean_of(
+        left_over.square()
+    )
+    return error + others, error
 
 
 if __name__ == "__main__":

@@ -4,9 +4,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from bksvd_cli.frames import COLOUR_CHANNELS, Doubles
+from bksvd_cli.frames import COLOUR_CHANNELS, Doubles, Floats
 
 CELL_BASIS = np.array([[1, 1, 1, 1], [1, 0, 0, -1], [1, -1, -1, 1], [0, 1, -1, 0]])
+
+
+def cosines(count: int) -> Floats:
+    """The orthonormal DCT-II, a frequency a row."""
+    rows = np.cos(np.pi * np.outer(np.arange(count), np.arange(count) + 0.5) / count)
+    return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
 
 
 def opponent_basis(sigmas: Doubles) -> Doubles:
@@ -17,10 +23,8 @@ def opponent_basis(sigmas: Doubles) -> Doubles:
     in reading order, and the last row is the difference of its second and third.
     """
     count = len(sigmas)
-    cosines = np.cos(np.outer(np.arange(count) + 0.5, np.arange(count)) * np.pi / count)
-    if count == len(CELL_BASIS):
-        cosines = CELL_BASIS.T
-    basis, triangle = np.linalg.qr(cosines * (sigmas.min() / sigmas)[:, None])
+    rows = CELL_BASIS if count == len(CELL_BASIS) else cosines(count)
+    basis, triangle = np.linalg.qr(rows.T * (sigmas.min() / sigmas)[:, None])
     return (basis * np.sign(triangle.diagonal())).T
 
 

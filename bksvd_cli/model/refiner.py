@@ -7,7 +7,8 @@ squares, so it averages what is likely and invents no texture.
 Departure: the paper learns from nothing but the image.
 """
 
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ MOST_VARIANCE = (
 # The rest are part of what the network was trained on.
 DETAILS = ((3, 1.5), (15, 0.4))  # The width of a box, and a factor on what its mean lacks.
 CLUES = 1 + len(DETAILS)
+JOINT_FACTOR, NEIGHBOUR_FACTORS = 4.0, (1.0, 1.0, 2.0, 2.0, 2.0)  # They bring each to about 1.
 
 
 class Scene(NamedTuple):
@@ -39,6 +41,8 @@ class Scene(NamedTuple):
         unit: it broadcasts to a plane.
         levels: (planes, bands, rows, columns) by block, or for the whole tile.
         grade: how good the patch estimate is; see `Schedule`.
+        joint: in a stack, what the estimate with neighbours adds to `estimate`.
+        neighbours: in a stack, the clues of `stacks.window`, in units of the noise.
     """
 
     removed: Floats
@@ -46,50 +50,77 @@ class Scene(NamedTuple):
     unit: Floats
     levels: Floats
     grade: float
+    joint: Floats | None = None
+    neighbours: Floats | None = None
 
     def of_planes(self, span: slice) -> "Scene":
-        return self._replace(
-            removed=self.removed[span], estimate=self.estimate[span], levels=self.levels[span]
+        removed, estimate, levels = self.removed[span], self.estimate[span], self.levels[span]
+        if self.joint is None or self.neighbours is None:
+            return Scene(removed, estimate, self.unit, levels, self.grade)
+        return Scene(
+            removed, estimate, self.unit, levels, self.grade, self.joint[span], self.neighbours
         )
 
     def turned(self, turn: int) -> "Scene":
-        removed, estimate, unit, levels = (_turned(array, turn) for array in self[:-1])
-        return Scene(removed, estimate, unit, levels, self.grade)
+        arrays = {name: x for name, x in self._asdict().items() if isinstance(x, np.ndarray)}
+        return self._replace(**{name: _turned(x, turn) for name, x in arrays.items()})
+
+
+class Refined(NamedTuple):
+    """In units of the noise.
+
+    Attributes:
+        blend: the share of `Scene.joint` that is to be added; 0 for a still.
+        correction: what is to be added beyond that.
+        variance: of the error that is then left.
+    """
+
+    blend: Floats
+    correction: Floats
+    variance: Floats
 
 
 def inputs_of(scene: Scene) -> tuple[Floats, Floats]:
-    """For one plane or three: four facts of each 2x2 cell, and each plane's clues for each pixel."""
+    """For one plane or three: four facts of each 2x2 cell, and the clues of each pixel.
+
+    Those of a stack's neighbours come first, and then those of each plane.
+    """
     count, height, width = scene.estimate.shape
-    clues = np.empty((count, CLUES, padded(height, CELL), padded(width, CELL)), np.float32)
     scale = 1 / scene.unit
 
-    def fill(place: tuple[int, ...]) -> None:
-        plane, clue = place
-        if clue:
-            side, factor = DETAILS[clue - 1]
-            values = (scene.estimate[plane] - box_means(scene.estimate[plane], side)) * (
-                factor * scale
-            )
-        else:
-            values = scene.removed[plane] * (scale / 4)
-        extra = (0, clues.shape[2] - height), (0, clues.shape[3] - width)
-        np.arcsinh(
-            np.pad(values, extra, "symmetric") if np.any(extra) else values, out=clues[place]
-        )
-        clues[place] *= 2 if clue else 4
+    def detail(plane: Floats, side: int, factor: float) -> Floats:
+        return 2 * np.arcsinh((plane - box_means(plane, side)) * (factor * scale))
 
-    list(ordered_map(fill, np.ndindex(count, CLUES)))
+    def compressed(plane: Floats, factor: Floats | float) -> Floats:
+        return 4 * np.arcsinh(plane * (factor / 4))
+
+    makers: list[Callable[[], Floats]] = []
+    if scene.joint is not None and scene.neighbours is not None:
+        makers.append(partial(compressed, scene.joint[0], JOINT_FACTOR * scale))
+        makers += map(partial(partial, compressed), scene.neighbours, NEIGHBOUR_FACTORS)
+    for removed, estimate in zip(scene.removed, scene.estimate, strict=True):
+        makers.append(partial(compressed, removed, scale))
+        makers += (partial(detail, estimate, *box) for box in DETAILS)
+    clues = np.empty((len(makers), padded(height, CELL), padded(width, CELL)), np.float32)
+    extra = (0, clues.shape[1] - height), (0, clues.shape[2] - width)
+
+    def fill(index: int) -> None:
+        clues[index] = (
+            np.pad(makers[index](), extra, "symmetric") if np.any(extra) else makers[index]()
+        )
+
+    list(ordered_map(fill, range(len(makers))))
     logs, facts = (
         np.log(scene.levels),
-        np.zeros((4, clues.shape[2] // 2, clues.shape[3] // 2), np.float32),
+        np.zeros((4, clues.shape[1] // 2, clues.shape[2] // 2), np.float32),
     )
     facts[1], facts[2] = count > 1, scene.grade
     if logs[0, 0].size > 1:
-        facts[0] = at_pixels(0.5 + (logs[0, 2] - logs[0, 0]) / 2, clues.shape[2:])[::2, ::2]
+        facts[0] = at_pixels(0.5 + (logs[0, 2] - logs[0, 0]) / 2, clues.shape[1:])[::2, ::2]
     if count > 1:
         colour = (logs[1:, 3].mean(axis=0) - logs[0, 2]) / 2
-        facts[3] = at_pixels(colour, clues.shape[2:])[::2, ::2] if colour.size > 1 else colour
-    return facts, clues.reshape(-1, *clues.shape[2:])
+        facts[3] = at_pixels(colour, clues.shape[1:])[::2, ::2] if colour.size > 1 else colour
+    return facts, clues
 
 
 def log_variance(output: Samples) -> Samples:
@@ -97,19 +128,27 @@ def log_variance(output: Samples) -> Samples:
     return output.clip(-6, 10) - 2
 
 
+def joint_share(output: Samples) -> Samples:
+    """From the network's output, in NumPy or in PyTorch: between 0 and 1."""
+    return 0.5 + 0.5 * output / (1 + output * output) ** 0.5
+
+
 def _outputs(scene: Scene) -> Floats:
-    """The raw corrections of the planes, and their raw log variances."""
+    """Raw: the planes' corrections, then their log variances, and in a stack the joint share."""
     count, height, width = scene.estimate.shape
-    facts, clues = inputs_of(scene)
-    cells = architectures.refiner(
-        shipped("refiner"), FeatureMap.of([(facts, 1), (clues, 2)])
-    ).pixels
-    outputs = np.empty((2, count, *clues.shape[1:]), np.float32)
-    for kind, plane, down, across in np.ndindex(2, count, 2, 2):
-        outputs[kind, plane, down::2, across::2] = cells[
-            ..., 12 * kind + 4 * plane + 2 * down + across
+    (facts, clues), channels = inputs_of(scene), [*range(count), *range(3, 3 + count)]
+    cells = FeatureMap.of([(facts, 1), (clues, 2)])
+    if scene.joint is None:
+        cells = architectures.refiner(shipped("refiner"), cells)
+    else:
+        cells = architectures.refiner(shipped("stack_refiner"), cells, architectures.STACK_OUTPUTS)
+        channels.append(6)
+    outputs = np.empty((len(channels), *clues.shape[1:]), np.float32)
+    for index, down, across in np.ndindex(len(channels), 2, 2):
+        outputs[index, down::2, across::2] = cells.pixels[
+            ..., 4 * channels[index] + 2 * down + across
         ]
-    return outputs[..., :height, :width]
+    return outputs[:, :height, :width]
 
 
 def _turned(planes: Floats, turn: int) -> Floats:
@@ -118,16 +157,17 @@ def _turned(planes: Floats, turn: int) -> Floats:
     return planes.swapaxes(-1, -2) if turn & 2 else planes
 
 
-def refine(scene: Scene, turns: int = 1) -> tuple[Floats, Floats]:
-    """The correction of each plane, and the variance of the error that it leaves, in units of noise.
-
-    The network is shown up to four `turns` of the scene, and its answers are averaged.
-    """
-    corrections, variances = [], []
+def refine(scene: Scene, turns: int = 1) -> Refined:
+    """The network is shown up to four `turns` of the scene, and its answers are averaged."""
+    parts = []
     for span in triples(len(scene.estimate)):
         own = scene.of_planes(span)
         outputs = reduce(np.add, (_turned(_outputs(own.turned(t)), t) for t in range(turns)))
         outputs /= turns
-        corrections.append(BOUND * np.tanh(outputs[0] / BOUND))
-        variances.append(np.minimum(np.exp(log_variance(outputs[1])), MOST_VARIANCE))
-    return np.concatenate(corrections), np.concatenate(variances)
+        raw, spread, share = np.split(outputs, [len(own.estimate), 2 * len(own.estimate)])
+        blend = np.zeros((len(raw), 1, 1), np.float32)
+        if own.joint is not None:
+            blend = joint_share(share) * own.joint / own.unit
+        variance = np.minimum(np.exp(log_variance(spread)), MOST_VARIANCE)
+        parts.append((blend, BOUND * np.tanh(raw / BOUND), variance))
+    return Refined(*map(np.concatenate, zip(*parts, strict=True)))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,6 +39,11 @@ class FittedCoder:
     coder: AnyCoder
     schedule: Schedule
     noise: float = 1.0  # As learned by eq. 53, in the planes' units; the coder allows for it.
+    window_schedule: Schedule | None = None
+
+    def for_windows(self) -> "FittedCoder":
+        """For the planes of a window of frames, which are restored as colour channels are."""
+        return replace(self, schedule=self.window_schedule or self.schedule)
 
 
 def training_patches(samples: Sequence[tuple[Floats, Flags | None]], size: int) -> TrainingPatches:
@@ -136,6 +142,7 @@ def adapt(
     atoms_per_patch = _atoms_per_patch(examples, first)
     learning = learning_schedule(settings.effort, atoms_per_patch, len(examples.corners))
     coder = tuned_coder(examples, given, learning, CODING, settings, progress)
+    schedule = partial(schedule_for, settings.effort, atoms_per_patch)
     return FittedCoder(
-        coder, schedule_for(settings.effort, atoms_per_patch, colour=colour, correlated=correlated)
+        coder, schedule(colour=colour, correlated=correlated), 1.0, schedule(colour=True)
     )

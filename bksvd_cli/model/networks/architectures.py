@@ -8,6 +8,7 @@ GAUGE_WIDTH, GAUGE_LEVELS = 64, 4
 GAUGE_OUTPUTS = 18  # A log level for five bands of three planes, and each plane's doubt.
 REFINER_WIDTHS = (48, 96, 128)  # At half, a quarter and an eighth of the size.
 REFINER_OUTPUTS = 24  # For 2x2 pixels: the corrections of three planes, and their log variances.
+STACK_OUTPUTS = 28  # The refiner of stacks also gives the share of the joint estimate.
 
 
 class Layers(Protocol[Map]):
@@ -52,7 +53,7 @@ def gauge(layers: Layers[Map], detail: Map, clues: Map) -> Map:
     return layers.convolve("last", x, GAUGE_OUTPUTS, 1)
 
 
-def refiner(layers: Layers[Map], clues: Map) -> Map:
+def refiner(layers: Layers[Map], clues: Map, outputs: int = REFINER_OUTPUTS) -> Map:
     """From the clues of each 2x2 cell, to its outputs."""
     a, b, c = REFINER_WIDTHS
     half = _residual(layers, "in1.0", layers.convolve("first", clues, a), a)
@@ -61,4 +62,4 @@ def refiner(layers: Layers[Map], clues: Map) -> Map:
     x = _residual(layers, "middle.1", _residual(layers, "middle.0", x, c), c)
     x = _residual(layers, "out2.0", layers.enlarge("up2", x, b, 2, onto=quarter), b)
     x = _residual(layers, "out1.0", layers.enlarge("up1", x, a, 2, onto=half), a)
-    return layers.convolve("last", x, REFINER_OUTPUTS)
+    return layers.convolve("last", x, outputs)

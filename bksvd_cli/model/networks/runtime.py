@@ -143,6 +143,6 @@ def _strided(
 
 @cache
 def shipped(name: str) -> Network:
-    """The package's "gauge" or "refiner", trained by `make gauge` or `make refiner`."""
+    """The package's "gauge", "refiner" or "stack_refiner", each trained by a target of `make`."""
     with (resources.files(__package__) / f"{name}.npz").open("rb") as stream:
         return Network(dict(np.load(stream)))

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from bksvd_cli.errors import ImageError
 from bksvd_cli.frames import Doubles, Flags, Floats, Frame, Samples, result_type
+from bksvd_cli.model.colour import cosines
 
 WIDEST_SCALE = 1e36  # Deviations are float32, and must neither overflow nor vanish.
 LARGEST_SAMPLE = 1e100  # Sums of squares must fit float64.
@@ -40,10 +41,7 @@ class Blocks:
 @cache
 def block_cosines(side: int) -> Floats:
     """The orthonormal DCT-II of a flattened block, a frequency a row."""
-    index = np.arange(side)
-    rows = np.cos(np.pi * np.outer(index, index + 0.5) / side)
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    return np.kron(rows, rows).astype(np.float32)
+    return np.kron(cosines(side), cosines(side))
 
 
 @cache

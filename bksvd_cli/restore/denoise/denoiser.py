@@ -1,7 +1,7 @@
 """Denoising: measure the noise, make it white with variance 1, restore, change back, and refine."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -22,11 +22,18 @@ from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.model.noise.plain import plain_areas
 from bksvd_cli.model.photometry.stars import keep_flux
 from bksvd_cli.model.refiner import refine
-from bksvd_cli.reports import Progress, no_progress, share_of
+from bksvd_cli.reports import Progress, no_progress, part_of, share_of
 from bksvd_cli.restore.adapt import FittedCoder, adapt
 from bksvd_cli.restore.denoise.canvas import Canvas
+from bksvd_cli.restore.denoise.neighbours import (
+    NEIGHBOURS,
+    Estimated,
+    restore_cosines,
+    runs_of,
+    with_neighbours,
+)
 from bksvd_cli.restore.denoise.planes import restore_across_scales, restore_planes
-from bksvd_cli.restore.denoise.preparing import Prepared, Refinement
+from bksvd_cli.restore.denoise.preparing import Refinement
 from bksvd_cli.restore.denoise.series_noise import NoiseMap, SeriesNoise
 from bksvd_cli.restore.tiles import Tile, grid_of, map_tiles
 from bksvd_cli.settings import DenoiseSettings
@@ -72,21 +79,46 @@ class Denoiser:
             coders.append(coder)
         return cls(series, settings, found, tuple(coders))
 
-    def denoise(
-        self, tile: Prepared, coder: FittedCoder, box: Box, with_std: bool, progress: Progress
-    ) -> tuple[Samples, Floats | None]:
-        """The whole of denoising, for a tile that was made white: values and standard deviations."""
-        settings, noisy, group = self.settings, tile.stabiliser.values, tile.stabiliser.group
-        values = self.patch_estimate(tile, coder, box, progress)
+    def estimates(
+        self, group: int, series: Series, run: Sequence[int], box: Box, progress: Progress
+    ) -> Iterator[Estimated]:
+        """The first half of denoising, for one group of channels in a tile of a run of frames."""
+        coder = self.coders[group]
+        assert coder
 
-        share, std = self._refined_share(coder) * (min(box.shape) >= coder.coder.size), None
-        if share or with_std:
-            refinement = Refinement(tile, values, coder.schedule.grade)
-            correction, variance = refine(refinement.scene, coder.schedule.turns if share else 1)
+        def alone(number: int) -> Estimated:
+            tile = self.found.prepare(group, series, run[number], box)  # Noise of variance 1.
+            restore = (
+                restore_across_scales if tile.stabiliser.group.is_correlated else restore_planes
+            )
+            estimate = restore(  # Bayesian K-SVD, and then the groups.
+                tile.whitening.white, coder, seen=tile.seen, origin=box[:2],
+                progress=share_of(progress, number, len(run)),
+            )  # fmt: skip
+            return Estimated(tile, estimate)
+
+        frames = map(alone, range(len(run)))
+        together = partial(restore_cosines, coder=coder, refined=self._refined_share(coder) == 1)
+        return with_neighbours(frames, together, self.neighbours) if len(run) > 1 else frames
+
+    def finish(
+        self, estimated: Estimated, coder: FittedCoder, with_std: bool
+    ) -> tuple[Samples, Floats | None]:
+        """The second half: back to the file's units, refine, and keep what must be kept."""
+        settings, tile, joint = self.settings, estimated.tile, estimated.joint()
+        noisy, group = tile.stabiliser.values, tile.stabiliser.group
+        values, std = tile.values_for(estimated.alone), None
+
+        share = self._refined_share(coder) * (min(values.shape[1:]) >= coder.coder.size)
+        if share or joint or with_std:
+            refinement = Refinement(tile, values, coder.schedule.grade, joint)
+            blend, correction, variance = refine(
+                refinement.scene, coder.schedule.turns if share else 1
+            )
             if with_std:
                 std = refinement.stds_for(variance + np.square((1 - share) * correction))
-            if share:
-                values = values + refinement.change_for(np.float32(share) * correction)
+            if share or joint:
+                values = values + refinement.change_for(blend + np.float32(share) * correction)
 
         if tile.seen is not None:
             noisy = np.where(tile.seen, noisy, values)
@@ -100,15 +132,10 @@ class Denoiser:
             values += settings.keep_grain * (grain.mean(axis=0) if self.seen.colour else grain)
         return values, std
 
-    def patch_estimate(
-        self, tile: Prepared, coder: FittedCoder, box: Box, progress: Progress = no_progress
-    ) -> Samples:
-        """Bayesian K-SVD and the group passes, in the file's units."""
-        restore = restore_across_scales if tile.stabiliser.group.is_correlated else restore_planes
-        estimate = restore(
-            tile.whitening.white, coder, seen=tile.seen, origin=box[:2], progress=progress
-        )
-        return tile.values_for(estimate)
+    @property
+    def neighbours(self) -> int:
+        chosen = self.settings.neighbours
+        return NEIGHBOURS * (not self.settings.follows_paper) if chosen is None else chosen
 
     def _refined_share(self, coder: FittedCoder) -> float:
         settings = self.settings
@@ -122,9 +149,11 @@ class Denoiser:
         return replace(self, found=self.found.at(index, box))
 
     def regions(self, box: Box, with_std: bool, progress: Progress) -> Iterator[Region]:
-        for index in range(self.seen.count):
-            its_progress = share_of(progress, index, self.seen.count)
-            yield from self._tiles(self.seen, index, box, with_std, its_progress)
+        done, count = 0, self.seen.count
+        for run in runs_of(self.seen, self.neighbours):
+            its_progress = part_of(progress, done / count, (done + len(run)) / count)
+            yield from self._tiles(self.seen, run, box, with_std, its_progress)
+            done += len(run)
 
     def restore(
         self,
@@ -136,26 +165,38 @@ class Denoiser:
         """Denoise a region of another frame of the same kind."""
         still = self.seen.showing(frame)
         box = box or still.box
-        return next(whole_frames(self._tiles(still, 0, box, with_std, progress), box)).restored
+        return next(whole_frames(self._tiles(still, [0], box, with_std, progress), box)).restored
 
     def _tiles(
-        self, series: Series, index: int, box: Box, with_std: bool, progress: Progress
+        self, series: Series, run: Sequence[int], box: Box, with_std: bool, progress: Progress
     ) -> Iterator[Region]:
-        work = partial(self._tile, series, index, with_std)
-        return map_tiles(work, grid_of(box, self.found.margin, series.box), progress)
+        work, tiles = (
+            partial(self._tile, series, run, with_std),
+            grid_of(box, self.found.margin, series.box),
+        )
+        if len(run) == 1:
+            yield from map_tiles(lambda *where: next(work(*where)), tiles, progress)
+            return
+        for number, tile in enumerate(tiles):
+            yield from work(tile, share_of(progress, number, len(tiles)))
 
     def _tile(
-        self, series: Series, index: int, with_std: bool, tile: Tile, progress: Progress
-    ) -> Region:
-        frame, inner = series.read(index, tile.outer), tile.inner.within(tile.outer)
-        canvas = Canvas(frame, inner, self.found.outliers(frame), with_std)
-        for group, (span, coder) in enumerate(zip(self.found.spans, self.coders, strict=True)):
-            if coder is not None:
-                prepared = self.found.prepare(group, series, index, tile.outer, canvas.hot)
-                its_progress = share_of(progress, group, len(self.coders))
-                values, std = self.denoise(prepared, coder, tile.outer, with_std, its_progress)
-                canvas.put(span, values, std, prepared.noise_power(values, inner))
-        return Region(index, tile.inner, canvas.restored())
+        self, series: Series, run: Sequence[int], with_std: bool, tile: Tile, progress: Progress
+    ) -> Iterator[Region]:
+        noisy = {group: coder for group, coder in enumerate(self.coders) if coder}
+        streams = [
+            self.estimates(group, series, run, tile.outer, no_progress if number else progress)
+            for number, group in enumerate(noisy)
+        ]
+        for index in run:
+            canvas = Canvas(series.read(index, tile.outer), tile.inner.within(tile.outer), with_std)
+            for (group, coder), estimated in zip(noisy.items(), map(next, streams), strict=True):
+                canvas.put(
+                    self.found.spans[group],
+                    estimated.tile,
+                    *self.finish(estimated, coder, with_std),
+                )
+            yield Region(index, tile.inner, canvas.restored())
 
     @property
     def noise(self) -> NoiseModel:

@@ -33,6 +33,7 @@ class Prepared:
         seen: (height, width); None if all was.
         strengths: for each plane, the factor on its noise.
         tail_power: the mean variance that was cut off the noise's heavy tails.
+        hot: (height, width, channels), the samples that --hot-pixels fills.
     """
 
     stabiliser: Stabiliser
@@ -40,6 +41,7 @@ class Prepared:
     seen: Flags | None
     strengths: Doubles
     tail_power: float
+    hot: Flags | None = None
 
     @cached_property
     def depth(self) -> Floats:
@@ -70,17 +72,33 @@ class Prepared:
 class Refinement:
     """A patch estimate as the refiner takes it, and the way from its answers to the file's units."""
 
-    def __init__(self, tile: Prepared, values: Samples, grade: float) -> None:
+    def __init__(
+        self,
+        tile: Prepared,
+        values: Samples,
+        grade: float,
+        joint: tuple[Floats, Floats] | None = None,
+    ) -> None:
+        """`joint` is a stack's estimate of the white planes, with the neighbours' clues."""
         self._stabiliser, self._values = tile.stabiliser, values
-        noisy, self._units = tile.stabiliser.values, tile.stabiliser.units_at(values)
-        removed = np.empty(values.shape, np.float32)
-        for index, unit in enumerate(self._units):
-            np.divide(noisy[index] - values[index], unit, out=removed[index], casting="same_kind")
+        self._units = tile.stabiliser.units_at(values)
+        removed = self._towards(tile.stabiliser.values)
         if tile.seen is not None:
             removed *= tile.seen
         unit = tile.depth * np.float32(math.sqrt(len(values) / len(tile.strengths)))
-        planes = rotate(tile.stabiliser.basis, removed), tile.stabiliser.planes_of(values)
-        self.scene = Scene(*planes, unit, tile.whitening.levels, grade)
+        more = (self._towards(tile.values_for(joint[0])), joint[1]) if joint else ()
+        self.scene = Scene(
+            removed, tile.stabiliser.planes_of(values), unit, tile.whitening.levels, grade, *more
+        )
+
+    def _towards(self, others: Samples) -> Floats:
+        """The step from the estimate to other values, in stabilised planes."""
+        steps = np.empty(others.shape, np.float32)
+        for index, unit in enumerate(self._units):
+            np.divide(
+                others[index] - self._values[index], unit, out=steps[index], casting="same_kind"
+            )
+        return rotate(self._stabiliser.basis, steps)
 
     def change_for(self, correction: Floats) -> Samples:
         return self._stabiliser.mean_free(
@@ -92,10 +110,7 @@ class Refinement:
 
     def correction_towards(self, truth: Samples) -> Floats:
         """The inverse of `change_for`, for training."""
-        errors = np.array(
-            [e / unit for e, unit in zip(truth - self._values, self._units, strict=True)]
-        )
-        return (rotate(self._stabiliser.basis, errors) / self.scene.unit).astype(np.float32)
+        return self._towards(truth) / self.scene.unit
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bksvd_cli.errors import ImageError
-from bksvd_cli.frames import Box, Flags, Floats, Frame, NoiseMap, Series
+from bksvd_cli.frames import Box, Floats, NoiseMap, Series
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.hot import hot_pixels, impulses
 from bksvd_cli.model.noise.model import NoiseModel
@@ -123,13 +123,6 @@ class SeriesNoise:
         unseen = series.read(index, box).unseen()
         return np.where(False if unseen is None else unseen, np.float32(np.nan), np.dstack(planes))
 
-    def outliers(self, frame: Frame) -> Flags | None:
-        """The samples that --hot-pixels fills."""
-        if not (self.settings.hot_pixels and self.settings.strength):
-            return None
-        salt = impulses(frame, self.sample.impulses)
-        return salt | hot_pixels(frame.without(salt), self.model.channels)
-
     def prepared_sample(self, group: int) -> list[Prepared]:
         """To learn from. Eq. 53 would learn a strength away, so the paper's methods get none."""
         preparer, sample = self.preparers[group], self.sample
@@ -149,20 +142,19 @@ class SeriesNoise:
             self._kept[group] = tiles[0]
         return tiles
 
-    def prepare(
-        self, group: int, series: Series, index: int, box: Box, lost: Flags | None = None
-    ) -> Prepared:
-        """One group's channels in a region of a frame, without the samples that are `lost`."""
+    def prepare(self, group: int, series: Series, index: int, box: Box) -> Prepared:
+        """One group's channels in a region of a frame, less any hot pixels."""
         if series is self.sample.series and box == series.box and group in self._kept:
             return self._kept.pop(group)
-        frame, preparer = series.read(index, box), self.preparers[group]
-        part = (frame if lost is None else frame.without(lost)).channels(self.spans[group])
-        tile = preparer.prepare(part, self._stated(group, index, box))
-        if lost is not None and preparer.group.is_correlated and frame.unseen() is None:
-            return replace(
-                tile, seen=None
-            )  # Whitening has spread the gap, so its rough fill stands.
-        return tile
+        part, preparer = series.read(index, box).channels(self.spans[group]), self.preparers[group]
+        if not self.settings.hot_pixels:
+            return preparer.prepare(part, self._stated(group, index, box))
+        hot = impulses(part, self.sample.impulses)
+        hot |= hot_pixels(part.without(hot), self.model.groups[group].channels)
+        tile = preparer.prepare(part.without(hot), self._stated(group, index, box))
+        # Whitening grain spreads a gap over its neighbours, so there a lone pixel's rough fill stands.
+        spread = preparer.group.is_correlated and part.unseen() is None
+        return replace(tile, hot=hot, seen=None if spread else tile.seen)
 
     def _stated(self, group: int, index: int, box: Box) -> Floats | None:
         if self.stated is None:
