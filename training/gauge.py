@@ -17,7 +17,7 @@ from training.layers import TorchLayers
 from training.pairs import draw_pair
 from training.scenes import Photos
 
-KINDS = {"white": 0.12, "photons": 0.04, "grain": 0.24, "camera": 0.39, "jpeg": 0.08, "clean": 0.13}
+KINDS = {"white": 0.12, "photons": 0.04, "grain": 0.24, "camera": 0.37, "jpeg": 0.07, "clean": 0.16}
 TRUTH_BLURS = (0.5, 0.6, 1, 2, 3)  # In blocks. A coarser band has fewer independent values in one.
 COLOUR_WEIGHT, DOUBT_WEIGHT = 0.5, 0.05
 
@@ -63,6 +63,6 @@ if __name__ == "__main__":
         "gauge",
         example,
         loss,
-        continuing={"examples": 12_000, "steps": 3000, "batch": 12, "rate": 1e-4},
+        continuing={"examples": 12_000, "steps": 4000, "batch": 12, "rate": 1e-4},
         afresh={"examples": 100_000, "steps": 100_000, "batch": 48, "rate": 1e-3},
     )

@@ -108,7 +108,9 @@ def _compressed(random: Random, scene: Floats) -> Pair:
 
 def _clean(random: Random, scene: Floats) -> Pair:
     """What a good JPEG did to it counts as the picture."""
-    if chance(random, 0.25):
+    if chance(random, 0.2):
+        scene = _published(random, Pair("clean", scene, scene)).noisy
+    elif chance(random, 0.25):
         scene = jpeg(scene, random.uniform(80, 98), int(random.integers(3)))
     return Pair("clean", scene, np.rint(scene))
 
@@ -170,6 +172,8 @@ def draw_pair(random: Random, photos: scenes.Photos, kinds: Mapping[str, float])
     counted = make in (scenes.micrograph, scenes.sky)
     if counted or make is scenes.pattern:
         kind = "photons" if counted else pick(random, {"white": 1, "photons": 1, "clean": 1})
+    if make in (scenes.busy, scenes.texture) and chance(random, 3 * kinds.get("clean", 0)):
+        kind = "clean"  # These are the pictures that are taken for noise.
     soft = make is scenes.photograph and kind == "camera" and chance(random, 0.7)
     scene = (scenes.photograph(random, photos, soft=True) if soft else make(random, photos)).astype(
         "f4"

@@ -58,6 +58,16 @@ def photograph(random: Random, photos: Photos, *, soft: bool = False) -> Floats:
     return (255 - image if chance(random, 0.04) else image).clip(0, 255)
 
 
+def busy(random: Random, photos: Photos) -> Floats:
+    """Gravel, foliage or fur: of several photographs, the one that looks most like noise."""
+
+    def quietest_part(image: Floats) -> float:
+        steps = np.abs(np.diff(image[..., 1], axis=0, append=0))
+        return float(np.quantile(steps.reshape(8, SIDE // 8, 8, -1).mean(axis=(1, 3)), 0.3))
+
+    return max((photograph(random, photos) for _ in range(8)), key=quietest_part)
+
+
 def dead_leaves(random: Random, photos: Photos) -> Floats:
     """Discs or bars of all sizes, one over another."""
     colours = photos[random.integers(len(photos))].reshape(-1, 3)
@@ -172,7 +182,8 @@ def sky(random: Random, photos: Photos) -> Floats:
 
 
 SCENES = {
-    photograph: 0.755,
+    photograph: 0.665,
+    busy: 0.09,
     dead_leaves: 0.02,
     texture: 0.04,
     pattern: 0.015,

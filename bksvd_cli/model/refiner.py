@@ -24,9 +24,8 @@ from bksvd_cli.parallel import ordered_map
 
 CELL = 8  # Pixels: a side must be a multiple of the network's coarsest step.
 BOUND = 1.0  # No pixel is moved by more than this many standard deviations of the noise.
-MOST_VARIANCE = (
-    1.5  # Where nothing can be removed the error is the noise, and it is never far more.
-)
+# Where nothing can be removed the error is the noise, and it is never far more.
+MOST_VARIANCE = 1.5
 # The rest are part of what the network was trained on.
 DETAILS = ((3, 1.5), (15, 0.4))  # The width of a box, and a factor on what its mean lacks.
 CLUES = 1 + len(DETAILS)

@@ -24,9 +24,8 @@ COARSE_QUANTUM = 1.5  # Noise under this many steps of the stored values is not 
 MOST_UNEQUAL = 30.0  # Colours whose noise differs more would gain nothing from each other.
 USUAL_RANGE = (0.005, 0.999)  # Quantiles of brightness; bright things are rare in a micrograph.
 PLAUSIBLE = 2.0  # A block whose finest detail is this many times the gauge's level is picture.
-WHITE_TILT = (
-    0.2  # In logarithms: with no more between the coarse bands and the finest, it is white.
-)
+# In logarithms: with no more between the coarse bands and the finest, it is white.
+WHITE_TILT = 0.2
 CLEARLY_BETTER = 0.7  # A curve with no law behind it must leave at most this share of the misfit.
 TAIL_SIDE = 256  # Enough to count outliers.
 BORNE_OUT = 0.3  # A limit with less than this share of the samples that it should clip is none.

@@ -16,9 +16,8 @@ SPILL_NOISE = 1.0  # Standard deviations allowed on top, since the spill is meas
 ROUGHNESS = 3.0  # In texture, an outlier must exceed this many times the neighbours' range.
 LEAST_JUMP = 8.0  # Times the usual step. Clipped noise reaches its limit by less.
 LEAST_IMPULSES, FEWEST_IMPULSES = 5e-4, 16  # As a share, and in all: fewer are hot pixels or stars.
-MOST_ALIKE = (
-    0.45  # With more of its surroundings at the same extreme, a pixel is in a clipped area.
-)
+# With more of its surroundings at the same extreme, a pixel is in a clipped area.
+MOST_ALIKE = 0.45
 
 _SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
 _CORNERS = ((-1, -1), (-1, 1), (1, -1), (1, 1))

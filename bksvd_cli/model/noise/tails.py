@@ -13,11 +13,8 @@ from bksvd_cli.model.blurs import blur, wide_blur
 from bksvd_cli.model.noise.hot import MOST_SPILL, SPILL_NOISE, Surroundings
 
 # In standard deviations of the noise.
-RARE, TAIL, KEPT = (
-    4.0,
-    2.3,
-    1.5,
-)  # Gaussian noise seldom passes the first; the rest is as in `taming`.
+# Gaussian noise seldom passes the first; the rest is as in `taming`.
+RARE, TAIL, KEPT = 4.0, 2.3, 1.5
 HOT = 15.0
 CALM = 1.3  # The typical distance of flat surroundings from their median is half of this.
 LEAST_SHARE, FEWEST = 1.5e-3, 25  # Of outliers. Gaussian noise has a twentieth of that share.

@@ -17,6 +17,9 @@ from bksvd_cli.parallel import ordered_map
 MARGIN = 1.2  # Noise that was processed is never made quite white, nor quite Gaussian.
 FLOOR = 0.5  # Of the peak level. Whitening further sharpens the picture until it is not sparse.
 BACK = 0.5  # What is removed from a quieter band is partly picture; see `ShapedWhitening`.
+# No noise is larger, on the white scale. A coder's shortfall on a quiet block can be, and would be
+# magnified in a louder block beside it.
+MOST_REMOVED = 8.0
 SHAPE_WIDTH = 1.5  # In blocks. A spectrum's shape is trusted over this width, its height locally.
 
 
@@ -81,7 +84,8 @@ class ShapedWhitening:
 
     def change_for(self, estimate: Floats) -> Floats:
         def carried(index: int) -> Floats:
-            removed, gains = Bands(estimate[index] - self.white[index]), self._back[index]
+            change = (estimate[index] - self.white[index]).clip(-MOST_REMOVED, MOST_REMOVED)
+            removed, gains = Bands(change), self._back[index]
             return removed.weighted(gains, at_pixels(gains[-1], removed.blurs[0].shape))
 
         return np.array(list(ordered_map(carried, range(len(estimate)))))
