@@ -172,7 +172,9 @@ def draw_pair(random: Random, photos: scenes.Photos, kinds: Mapping[str, float])
     counted = make in (scenes.micrograph, scenes.sky)
     if counted or make is scenes.pattern:
         kind = "photons" if counted else pick(random, {"white": 1, "photons": 1, "clean": 1})
-    if make in (scenes.busy, scenes.texture) and chance(random, 3 * kinds.get("clean", 0)):
+    if make in (scenes.busy, scenes.texture, scenes.page) and chance(
+        random, 3 * kinds.get("clean", 0)
+    ):
         kind = "clean"  # These are the pictures that are taken for noise.
     soft = make is scenes.photograph and kind == "camera" and chance(random, 0.7)
     scene = (scenes.photograph(random, photos, soft=True) if soft else make(random, photos)).astype(

@@ -121,13 +121,15 @@ def page(random: Random, photos: Photos) -> Floats:
     paper, ink = int(min(random.uniform(190, 280), 255)), int(random.uniform(0, 90))
     if chance(random, 0.2):
         paper, ink = ink, paper
-    sheet, size = Image.new("L", (2 * SIDE, 2 * SIDE), paper), int(between(random, 16, 80))
+    zoom = int(random.integers(1, 3))  # 1 is as a screen shows it.
+    sheet, size = Image.new("L", (zoom * SIDE,) * 2, paper), int(zoom * between(random, 7, 36))
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(size)
-    for top in range(0, 2 * SIDE, int(size * random.uniform(1.1, 2))):
+    for top in range(0, zoom * SIDE, int(size * random.uniform(1.1, 1.8))):
         line = "".join(random.choice(LETTERS, 5 * SIDE // size))
         pen.text((random.uniform(0, 60), top), line, ink, font)
-    sheet = sheet.rotate(random.normal(), Resampling.BICUBIC, fillcolor=paper).reduce(2)
-    image = np.dstack([blur(np.asarray(sheet), random.uniform(0.1, 1))] * 3)
+    sheet = sheet.rotate((zoom - 1) * random.normal(), Resampling.BICUBIC, fillcolor=paper)
+    image = blur(np.asarray(sheet.reduce(zoom)), random.uniform(0.1, 0.5 * zoom))[..., None]
+    image = paper + (image - paper) * (1 - chance(random, 0.4) * random.uniform(0, 0.7, 3))
     if chance(random, 0.4):
         corner = np.s_[: SIDE // 2, SIDE // 3 :]
         image[corner] = photograph(random, photos)[corner]
@@ -182,12 +184,12 @@ def sky(random: Random, photos: Photos) -> Floats:
 
 
 SCENES = {
-    photograph: 0.665,
+    photograph: 0.655,
     busy: 0.09,
     dead_leaves: 0.02,
     texture: 0.04,
     pattern: 0.015,
-    page: 0.03,
+    page: 0.04,
     micrograph: 0.09,
     sky: 0.05,
 }

@@ -98,7 +98,7 @@ def time_lapse(random: Random, photos: scenes.Photos, count: int) -> Floats:
 
 
 def z_stack(random: Random, photos: scenes.Photos, count: int) -> Floats:
-    """Textured bodies, their membranes, filaments and spots, sampled finely or coarsely in depth."""
+    """Textured bodies, membranes, filaments and spots, at fine or coarse steps in depth."""
     shape, spacing = np.array([count + 6, STACK_SIDE, STACK_SIDE]), between(random, 1, 8)
     volume, scale = np.zeros(shape, np.float32), np.array([spacing, 1, 1])
     if chance(random, 0.7):

@@ -61,8 +61,7 @@ class Scene(NamedTuple):
         )
 
     def turned(self, turn: int) -> "Scene":
-        arrays = {name: x for name, x in self._asdict().items() if isinstance(x, np.ndarray)}
-        return self._replace(**{name: _turned(x, turn) for name, x in arrays.items()})
+        return self._make(_turned(x, turn) if isinstance(x, np.ndarray) else x for x in self)
 
 
 class Refined(NamedTuple):
@@ -90,7 +89,7 @@ def inputs_of(scene: Scene) -> tuple[Floats, Floats]:
     def detail(plane: Floats, side: int, factor: float) -> Floats:
         return 2 * np.arcsinh((plane - box_means(plane, side)) * (factor * scale))
 
-    def compressed(plane: Floats, factor: Floats | float) -> Floats:
+    def compressed(plane: Floats, factor: Samples | float) -> Floats:
         return 4 * np.arcsinh(plane * (factor / 4))
 
     makers: list[Callable[[], Floats]] = []

@@ -40,7 +40,7 @@ def boxes_of(region: Box, side: int) -> list[Box]:
 
 
 def grid_of(region: Box, margin: int, whole: Box) -> list[Tile]:
-    """Tiles that make up a region of `whole`, and start `margin` pixels early, on a multiple of that."""
+    """Tiles that make up a region of `whole`. Each starts a `margin` early, on a multiple of it."""
     tiles = []
     for box in boxes_of(region, TILE_SIDE):
         top, left, bottom, right = box.grown(margin, *whole.shape)

@@ -41,7 +41,7 @@ def test_the_report_and_the_closing_line(first_run):
     assert report["psnr"] == pytest.approx(peak_signal_noise_ratio(*pair))
     assert report["ssim"] == pytest.approx(structural_similarity(*pair))
     assert "\x1b" not in outcome.stderr
-    assert outcome.stderr.splitlines()[-1].startswith("a.png -> a.denoised.png: noise ")
+    assert outcome.stderr.splitlines()[-1].startswith("a.png -> a.denoised.png: white noise ")
 
 
 def test_a_pipe_on_one_cpu_gives_the_same_stamped_bytes(first_run):

@@ -1,4 +1,4 @@
-"""Areas of one exact value, such as bars and borders. Noise would have changed them, so they stay."""
+"""Areas of one exact value, such as bars. Noise would have changed them, so they stay."""
 
 import numpy as np
 

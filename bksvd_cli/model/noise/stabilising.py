@@ -87,7 +87,7 @@ class Stabiliser:
         ]
 
     def mean_free(self, change: Floats, units: Sequence[Samples | float]) -> Samples:
-        """A small change of the stabilised channels, in the file's units. Counts keep their mean."""
+        """A small stabilised change, in the file's units. Counts keep their mean."""
         values = np.empty_like(self.values)
         for value, own, unit in zip(values, change, units, strict=True):
             np.multiply(own, unit, out=value, dtype=value.dtype)

@@ -49,7 +49,7 @@ def heavy_tails(planes: Sequence[Floats]) -> tuple[int, ...]:
 
 
 def taming(plane: Floats, signs: Sequence[int]) -> Floats:
-    """What to add, so that the outliers beyond TAIL on these sides stand only KEPT from the ground."""
+    """What to add, so that outliers beyond TAIL on these sides stand only KEPT from the ground."""
     rows, columns, heights = _outliers(plane, TAIL)
     change = np.zeros_like(plane)
     change[rows, columns] = (KEPT * np.sign(heights) - heights) * np.isin(np.sign(heights), signs)

@@ -38,7 +38,7 @@ class Guide:
         return np.fft.rfft2(half, [_quick(side + side // 3) for side in half.shape])
 
     def shift_to(self, other: "Guide") -> tuple[int, int] | None:
-        """How far the scene has moved, down and across, roughly; None if the other shows another."""
+        """About how far the scene has moved, down and across; None if it is another scene."""
         scores = np.fft.irfft2(other._spectrum * self._spectrum.conj())
         peak = np.unravel_index(scores.argmax(), scores.shape)
         if scores[peak] < ALIKE and min(self.strength, other.strength) > FAINT:

@@ -41,7 +41,7 @@ class Warp(NamedTuple):
 
 
 def warps_for(offsets: Doubles, shape: tuple[int, ...]) -> list[Warp] | None:
-    """From `alignment.offsets_in`; None if nothing moves. The canvas is widened to hold all frames."""
+    """From `alignment.offsets_in`; None if nothing moves. The canvas widens to hold all frames."""
     whole = np.rint(offsets).astype(np.int32)
     parts = np.where(np.abs(offsets - whole) < LEAST_PART, 0, offsets - whole)
     if not (whole.any() or parts.any()):

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bksvd_cli.frames import Box, Floats, Series
+from bksvd_cli.frames import Box, Floats, Samples, Series
 from bksvd_cli.model.noise.bands import WIDTHS
 from bksvd_cli.model.refiner import Scene, refine
 from bksvd_cli.model.stacks.alignment import Guide, offsets_in
@@ -49,7 +49,7 @@ class Estimated:
         self._sums = planes if self._sums is None else np.add(self._sums, planes, out=self._sums)
         self._counts = self._counts + valid
 
-    def joint(self) -> tuple[Floats, Floats] | None:
+    def joint(self) -> tuple[Samples, Samples] | None:
         """The mean over its windows: the estimate, and the clues. None if it had no neighbour."""
         if self._sums is None:
             return None

@@ -70,7 +70,7 @@ class Prepared:
 
 
 class Refinement:
-    """A patch estimate as the refiner takes it, and the way from its answers to the file's units."""
+    """A patch estimate as the refiner takes it, and the way back to the file's units."""
 
     def __init__(
         self,
@@ -134,7 +134,7 @@ class Preparer:
         return gauge.Contrast.of([Bands(tile.planes[0]) for tile in tiles])
 
     def prepare(self, frame: Frame, stated: Floats | None = None) -> Prepared:
-        """`stated` has each sample's standard deviation, (channels, height, width), if it is known."""
+        """`stated` has each sample's standard deviation, (channels, height, width)."""
         group, (values, seen) = self.group, finite_values(frame, self.group)
         tail_power = _tame(values, group)
         stabiliser, count = Stabiliser(values, group), group.noisy_planes

@@ -152,7 +152,7 @@ class SeriesNoise:
         hot = impulses(part, self.sample.impulses)
         hot |= hot_pixels(part.without(hot), self.model.groups[group].channels)
         tile = preparer.prepare(part.without(hot), self._stated(group, index, box))
-        # Whitening grain spreads a gap over its neighbours, so there a lone pixel's rough fill stands.
+        # Whitening grain spreads a gap, so there a lone pixel's rough fill stands.
         spread = preparer.group.is_correlated and part.unseen() is None
         return replace(tile, hot=hot, seen=None if spread else tile.seen)
 
@@ -166,7 +166,8 @@ class SeriesNoise:
 def _checked(model: NoiseModel, series: Series) -> NoiseModel:
     if len(model.channels) != series.shape[2]:
         raise ImageError(
-            f"the noise model is for {len(model.channels)} channel(s), but the image has {series.shape[2]}",
+            f"the noise model is for {len(model.channels)} channel(s), "
+            f"but the image has {series.shape[2]}",
             "Estimate the model from an image of the same kind",
         )
     return model

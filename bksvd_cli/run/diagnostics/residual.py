@@ -16,8 +16,7 @@ class ResidualCheck:
         assert step.restorer
         residual, box = step.residual(), step.spec.region(step.series)
         if step.restorer.series.mosaic:
-            assert step.restorer
-        residual, box = packed(residual), cells_over(box)
+            residual, box = packed(residual), cells_over(box)
         if (unseen := step.restorer.fitted.seen.read(step.frame, box).unseen()) is not None:
             residual[unseen] = np.nan
         if self._hot_pixels and step.after.filled:  # They were asked for, and are no noise either.

@@ -99,7 +99,7 @@ def _write_outputs(
 def _fits(
     job: RestoreSpec, task: Task, picture: ImageFile, resources: ExitStack
 ) -> list[Callable[..., Restorer]]:
-    """Read the dictionary, the mask and what is known of the noise. Return the fitting of each series."""
+    """Read the dictionary, the mask and the known noise. Return the fitting of each series."""
     fit = partial(Restorer.fit, settings=job.settings, dictionary=start_dictionary(task))
     models, masks = series_models(task, picture), series_masks(task, picture, job.fill)
     maps = series_maps(task, picture, job.max_pixels, resources)
