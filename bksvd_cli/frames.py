@@ -114,6 +114,8 @@ class Series:
             time, Z for depth, and other letters as tifffile has them. Empty if they are not known.
         mosaic: the colours of the 2x2 filter that it lies behind, in reading order, as "RGGB".
         names: what the file calls its channels, if anything.
+        stated_std: gives the standard deviation that the file states for a region of a frame, with
+            NaN where it states none. From a weight map it may be right only up to a factor.
     """
 
     reader: Callable[[int, Box], Frame]
@@ -124,6 +126,7 @@ class Series:
     axes: tuple[tuple[str, int], ...] = ()
     mosaic: str | None = None
     names: tuple[str, ...] = ()
+    stated_std: Callable[[int, Box], Floats] | None = None
 
     @classmethod
     def of(cls, frames: Sequence[Frame], **kind: Any) -> "Series":

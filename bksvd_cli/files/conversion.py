@@ -76,12 +76,21 @@ class Conversion:
     def _same_units(self) -> bool:
         return (self.source.dtype, self.gain, self.offset) == (self.target.dtype, 1, 0)
 
+    @property
+    def retypes(self) -> bool:
+        return (self.source.dtype, self.source.top) != (self.target.dtype, self.target.top)
+
+    @property
+    def new_units(self) -> bool:
+        """Whether a value means something else in the output. Floats keep the file's units."""
+        return self.retypes and self.target.limits is not None
+
     def alpha(self, alpha: Samples | None) -> Samples | None:
         if alpha is None or not self.target.alphas:
             return None
         if self._same_units:
             return alpha
-        gain = self.target.white / self.source.white if self.source.limits else self.gain
+        gain = self.target.white / self.source.white if self.source.limits else abs(self.gain)
         converted = np.empty(alpha.shape, self.target.dtype)
         for rows in bands(alpha):
             scaled = alpha[rows] * np.float64(gain if self.target.limits else 1)

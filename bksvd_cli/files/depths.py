@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from bksvd_cli.files.conversion import Conversion, bands
+from bksvd_cli.files.blocks import cells_of
+from bksvd_cli.files.conversion import Conversion
 from bksvd_cli.files.planes import BYTE, SINGLE, WORD, Layout
 from bksvd_cli.files.reader import ImageFile
-from bksvd_cli.frames import Box
 
 DEPTHS: dict[str, np.dtype[Any]] = {"8": BYTE, "16": WORD, "float": SINGLE}
 # Unclipped noise carries floats past black and white by up to this share of the range.
 OVERSHOOT = 0.75
+SURVEY_SIDE = 1024
 
 
 def has_white(layout: Layout) -> bool:
@@ -25,13 +26,12 @@ def value_range(picture: ImageFile) -> tuple[float, float]:
     """The least and the greatest observed value, in the planes whose type does not tell them."""
     low, high = math.inf, -math.inf
     for index, plane in enumerate(picture.planes):
-        if has_white(plane.layout):
+        if has_white(plane.layout) and not plane.layout.inverted:
             continue
-        frame = picture.region(index, Box(0, 0, *plane.layout.shape))
-        unseen = frame.unseen()
-        for rows in bands(frame.pixels):
-            seen = frame.pixels[rows] if unseen is None else frame.pixels[rows][~unseen[rows]]
-            if seen.size:
+        for box in cells_of(plane.layout.box, (SURVEY_SIDE, SURVEY_SIDE)):
+            frame = picture.region(index, box)
+            unseen = frame.unseen()
+            if (seen := frame.pixels if unseen is None else frame.pixels[~unseen]).size:
                 low, high = min(low, float(seen.min())), max(high, float(seen.max()))
     return (low, high) if low <= high else (0, 0)
 
@@ -65,3 +65,12 @@ def convert(source: Layout, depth: str, values: tuple[float, float]) -> Conversi
     if target.white != source.white:
         target = replace(target, key=None)
     return Conversion(source, target, gain, -black * gain)
+
+
+def upright_tones(conversion: Conversion, values: tuple[float, float]) -> Conversion:
+    """Followed by an inversion, for a format in which higher values are always brighter."""
+    target, gain, offset = conversion.target, conversion.gain, conversion.offset
+    mirror = sum(target.limits) if target.limits else sum(v * gain + offset for v in values)
+    nodata = None if target.nodata is None else mirror - target.nodata
+    target = replace(target, inverted=False, nodata=nodata)
+    return replace(conversion, target=target, gain=-gain, offset=mirror - offset)

@@ -39,3 +39,8 @@ class Turn(NamedTuple):
         if self.reverse_columns:
             left, right = width - right, width - left
         return Box(top, left, bottom, right)
+
+    def upright_box(self, box: Box, height: int, width: int) -> Box:
+        """Where a region of a stored array of that size lies in the upright view."""
+        top, left, bottom, right = self._replace(swap=False).stored_box(box, height, width)
+        return Box(left, top, right, bottom) if self.swap else Box(top, left, bottom, right)

@@ -1,23 +1,24 @@
 """Decide what an output will be, and refuse an impossible one, before any work is done."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from bksvd_cli.errors import FileError, ImageError
-from bksvd_cli.files import depths, formats
+from bksvd_cli.files import depths, formats, mosaics
+from bksvd_cli.files.capabilities import MOSAIC, NODATA, Format
+from bksvd_cli.files.carrying import carried, with_geometry
 from bksvd_cli.files.conversion import Conversion
-from bksvd_cli.files.formats import FITS, GIF, JPEG, PNG, PNM, TIFF, WEBP, Format
-from bksvd_cli.files.metadata import Metadata, exif
-from bksvd_cli.files.metadata.previews import without_xmp_property
-from bksvd_cli.files.orientation import BOTTOM_UP, Turn
-from bksvd_cli.files.planes import BYTE, SINGLE, Colours, Layout
+from bksvd_cli.files.metadata import Metadata
+from bksvd_cli.files.orientation import Turn
+from bksvd_cli.files.planes import BYTE, SINGLE, WORD, Colours, Layout
 from bksvd_cli.files.reader import ImageFile, decoding
-from bksvd_cli.frames import Box
+from bksvd_cli.frames import Box, Samples
 
-JPEG_SEGMENT_BYTES = 65500  # EXIF and XMP must each fit one segment, beside its name.
-_XMP_GEOMETRY = rb"(?:tiff:(?:Orientation|ImageWidth|ImageLength)|exif:Pixel[XY]Dimension)"
+# For a format that lacks the narrow type.
+WIDER: dict[str, np.dtype[Any]] = {"float16": SINGLE, "uint8": WORD}
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class OutputSpec:
     Attributes:
         conversions: one a plane; their targets have the output's size and orientation.
         crop: in the stored planes.
-        notes: what the user should know, such as metadata that is left behind.
+        notes: what the user should be warned of, such as metadata that is left behind.
+        changes: a few words for the result line on each way in which the kind of file changes.
     """
 
     picture: ImageFile
@@ -36,14 +38,26 @@ class OutputSpec:
     metadata: Metadata
     crop: Box | None
     notes: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()
 
     @property
     def keeps_format(self) -> bool:
-        return self.format.module == self.picture.format.module
+        return self.format.is_like(self.picture.format)
 
     def region(self, series: int) -> Box:
         """What is written of the frames of a series."""
         return self.crop or self.picture.series[series].box
+
+    def turned(self, array: Samples) -> Samples:
+        """From the input's stored orientation to the output's."""
+        return Turn.of(self.metadata.orientation).to_stored(self.picture.to_upright(array))
+
+    def output_box(self, plane: int, box: Box) -> Box:
+        """Where a region of an input plane lies in the output."""
+        conversion = self.conversions[plane]
+        whole = self.crop or conversion.source.box
+        upright = self.picture.turn.upright_box(box.within(whole), *whole.shape)
+        return Turn.of(self.metadata.orientation).stored_box(upright, *conversion.target.shape)
 
 
 def output_spec(
@@ -57,30 +71,33 @@ def output_spec(
 
     Args:
         depth: "8", "16" or "float".
-        crop: in the stored planes; see `Picture.stored_box`.
+        crop: in the stored planes; see `ImageFile.stored_box`.
     """
     format = format or picture.format
-    own = format.module == picture.format.module
+    own = format.is_like(picture.format)
     layouts = [plane.layout for plane in picture.planes]
-    values = depths.value_range(picture) if depth in ("8", "16") else (0.0, 0.0)
-    by_layout = {
-        layout: _convert(layout, format, depth, values, own) for layout in dict.fromkeys(layouts)
-    }
+    by_data = depth in ("8", "16") or (not own and any(layout.inverted for layout in layouts))
     try:
         format.codec()  # Its library may be missing.
+        values = depths.value_range(picture) if by_data else (0.0, 0.0)
+        by_layout = {
+            layout: _convert(layout, picture.format, format, depth, values)
+            for layout in dict.fromkeys(layouts)
+        }
         crop = crop and _fit_crop(picture, crop)
         # Viewers disagree about orientation tags in most formats, so another one gets it applied.
-        orientation = picture.contents.metadata.orientation if own else _orientation_in(format)
+        orientation = picture.contents.metadata.orientation if own else format.orientation
         spec = _plan(picture, format, [by_layout[layout] for layout in layouts], crop, orientation)
         _check_holds(spec)
     except ImageError as error:
         raise FileError(picture.name, error.cause, error.remedy) from error
     notes = [note for conversion in by_layout.values() for note in _remarks(conversion, spec)]
-    return replace(spec, notes=tuple(dict.fromkeys([*spec.notes, *notes])))
+    notes = list(dict.fromkeys([*spec.notes, *notes]))
+    return replace(spec, notes=tuple(notes), changes=tuple(_changes(spec)))
 
 
 def map_spec(spec: OutputSpec, format: Format) -> OutputSpec:
-    """Plan a float TIFF or FITS with one value for each sample of `spec`'s output."""
+    """Plan a file of floats with one value for each sample of `spec`'s output."""
     picture = spec.picture
     with decoding(picture.name):
         format.codec()  # Its library may be missing.
@@ -90,10 +107,10 @@ def map_spec(spec: OutputSpec, format: Format) -> OutputSpec:
         colours = Colours.BANDS if source.colours is Colours.OTHER else source.colours
         target = Layout(*source.shape, source.channels, SINGLE, colours)
         conversions.append(Conversion(source, target, measures=True))
-    if format.module == picture.format.module:
+    if format.is_like(picture.format):
         orientation = picture.contents.metadata.orientation
-    else:
-        orientation = spec.metadata.orientation if format is TIFF else _orientation_in(format)
+    else:  # A map is stored like the output, if it can say so.
+        orientation = spec.metadata.orientation if format.any_orientation else format.orientation
     planned = _plan(picture, format, conversions, spec.crop, orientation)
     return replace(planned, metadata=replace(planned.metadata, icc=None), notes=())
 
@@ -105,10 +122,6 @@ def lossless_format(picture: ImageFile) -> Format:
     layouts = {plane.layout for plane in picture.planes}
     cmyk = any(layout.colours is Colours.CMYK for layout in layouts)
     return formats.lossless_for(cmyk=cmyk, alike=len(layouts) == 1)
-
-
-def _orientation_in(format: Format) -> int:
-    return BOTTOM_UP if format.module == FITS.module else 1
 
 
 def _fit_crop(picture: ImageFile, crop: Box) -> Box:
@@ -128,26 +141,30 @@ def _fit_crop(picture: ImageFile, crop: Box) -> Box:
 
 
 def _convert(
-    source: Layout, format: Format, depth: str | None, values: tuple[float, float], own: bool
+    source: Layout, own: Format, format: Format, depth: str | None, values: tuple[float, float]
 ) -> Conversion:
     conversion = depths.convert(source, depth, values) if depth else Conversion(source, source)
-    if own:
+    if format is own or (format.is_like(own) and format.holds(conversion.target.dtype.name)):
         return conversion
     target, gain = conversion.target, conversion.gain
     if target.top is not None and not _holds_top(format, target):
         gain = 255 / target.top if target.dtype == BYTE else 1  # Deep data keep their counts.
         target = replace(target, top=None)
-    if target.dtype == np.float16 and format is not TIFF:
-        target = replace(target, dtype=SINGLE)
-    if formats.NODATA not in format.metadata or gain != conversion.gain or target.limits is None:
+    wider = WIDER.get(target.dtype.name)
+    if wider is not None and not format.holds(target.dtype.name) and format.holds(wider.name):
+        target = replace(target, dtype=wider)
+    if format.is_like(own):
+        return replace(conversion, target=target, gain=gain)
+    if NODATA not in format.metadata or gain != conversion.gain or target.limits is None:
         target = replace(target, nodata=None)
     target = replace(target, key=None, premultiplied=False)
-    return replace(conversion, target=target, gain=gain)
+    conversion = replace(conversion, target=target, gain=gain)
+    return depths.upright_tones(conversion, values) if source.inverted else conversion
 
 
 def _holds_top(format: Format, layout: Layout) -> bool:
     bilevel = layout.top == 1 and layout.channels == 1 and not layout.alphas
-    return format is PNM or (bilevel and format in (PNG, TIFF))
+    return layout.top in format.tops or (bilevel and format.bilevel)
 
 
 def _plan(
@@ -158,63 +175,29 @@ def _plan(
     orientation: int,
 ) -> OutputSpec:
     metadata = picture.contents.metadata
-    turn = Turn(swap=Turn.of(metadata.orientation).swap != Turn.of(orientation).swap)
+    turn = Turn(swap=picture.turn.swap != Turn.of(orientation).swap)
     sized = []
     for conversion in conversions:
-        shape = (
-            (crop.bottom - crop.top, crop.right - crop.left) if crop else conversion.target.shape
-        )
-        height, width = turn.shape(*shape)
+        height, width = turn.shape(*(crop or conversion.target).shape)
         target = replace(conversion.target, height=height, width=width)
         sized.append(replace(conversion, target=target))
     if crop or orientation != metadata.orientation:
-        metadata = _with_geometry(metadata, sized[0].target, orientation, turn)
-    notes = [f"Left out, as it would no longer be true: {name}." for name in metadata.dropped]
-    if format.module != picture.format.module:
-        metadata, lost = _carry(metadata, picture, format)
+        metadata = with_geometry(metadata, sized[0].target, orientation, swapped=turn.swap)
+    spec = OutputSpec(picture, format, sized, metadata, crop)
+    false = [*metadata.dropped]
+    if spec.keeps_format:
+        false += metadata.dropped_by_crop if crop else ()
+        false += metadata.dropped_by_depth if any(each.new_units for each in sized) else ()
+    notes = [f"Left out, as it would no longer be true: {name}." for name in false]
+    if not spec.keeps_format:
+        first = picture.planes[0]
+        if first.mosaic and MOSAIC in format.metadata:
+            pattern = mosaics.turned(first.mosaic, (crop or first.layout).shape, spec.turned)
+            metadata = mosaics.stating(metadata, pattern)
+        metadata, lost = carried(metadata, picture.planes, format)
         if lost:
             notes.append(f"Not carried into {format.name}: {', '.join(lost)}.")
-    return OutputSpec(picture, format, sized, metadata, crop, tuple(notes))
-
-
-def _with_geometry(metadata: Metadata, layout: Layout, orientation: int, turn: Turn) -> Metadata:
-    geometry = exif.new_geometry(*layout.shape, orientation)
-    if metadata.resolution and turn.swap:
-        metadata = replace(metadata, resolution=metadata.resolution[::-1])
-    return replace(
-        metadata,
-        orientation=orientation,
-        exif=metadata.exif and exif.with_values(metadata.exif, geometry),
-        xmp=metadata.xmp and without_xmp_property(metadata.xmp, _XMP_GEOMETRY),
-    )
-
-
-def _carry(metadata: Metadata, picture: ImageFile, format: Format) -> tuple[Metadata, list[str]]:
-    """What another format takes over, and the names of the rest."""
-    first = picture.planes[0]
-    held = set(format.metadata)
-    if format is WEBP and first.layout.channels == 1:
-        held.discard(formats.ICC)  # A grey profile does not describe RGB.
-    for name, block in ((formats.EXIF, metadata.exif), (formats.XMP, metadata.xmp)):
-        if format is JPEG and len(block or b"") > JPEG_SEGMENT_BYTES:
-            held.discard(name)
-    present = {
-        formats.ICC: metadata.icc,
-        formats.EXIF: metadata.exif,
-        formats.XMP: metadata.xmp,
-        formats.RESOLUTION: metadata.resolution,
-        formats.TEXT: metadata.text,
-        formats.TIMING: any(plane.duration for plane in picture.planes),
-        formats.NODATA: first.layout.nodata is not None,
-    }
-    lost = [name for name, value in present.items() if value and name not in held]
-    carried = replace(
-        metadata,
-        icc=metadata.icc if formats.ICC in held else None,
-        exif=metadata.exif if formats.EXIF in held else None,
-        xmp=metadata.xmp if formats.XMP in held else None,
-    )
-    return carried, [*lost, *metadata.particular]
+    return replace(spec, metadata=metadata, notes=tuple(notes))
 
 
 def _check_holds(spec: OutputSpec) -> None:
@@ -225,24 +208,25 @@ def _check_holds(spec: OutputSpec) -> None:
     def refuse(what: str, remedy: str = "Write a TIFF instead") -> ImageError:
         return ImageError(f"{format.name} cannot hold {what}", remedy)
 
-    for conversion in spec.conversions:
-        layout = conversion.target
-        source = conversion.source
-        as_found = spec.keeps_format and (layout.dtype, layout.top) == (source.dtype, source.top)
-        if format.types is not None and layout.dtype.name not in format.types and not as_found:
-            choices = [name for name, dtype in depths.DEPTHS.items() if dtype.name in format.types]
+    for conversion in dict.fromkeys(spec.conversions):
+        layout, source = conversion.target, conversion.source
+        as_found = format is picture.format and not conversion.retypes
+        if not (format.holds(layout.dtype.name) or layout.top in format.tops or as_found):
+            choices = [name for name, dtype in depths.DEPTHS.items() if format.holds(dtype.name)]
             remedy = f"Write a TIFF instead, or convert with --depth {' or '.join(choices)}"
             raise refuse(f"samples of type {layout.dtype.name}", remedy)
         if layout.colours is Colours.OTHER and layout.dtype != source.dtype:
             raise ImageError(f"{layout.colours} cannot change its depth", "Leave out --depth")
+        if not format.regions and layout.box.area > picture.max_pixels:
+            raise refuse(f"{layout.width}x{layout.height} pixels within --max-pixels")
     if spec.keeps_format:
         return
     if len(picture.planes) > 1 and not format.pages:
         raise refuse(f"{len(picture.planes)} pages")
-    if len(layouts) > 1 and format is not TIFF and format.module != FITS.module:
+    if len(layouts) > 1 and not format.mixed_pages:
         raise refuse("pages of different sizes or types")
     for layout in layouts:
-        if layout.alphas > format.alpha and format is not TIFF:
+        if layout.alphas > format.alphas:
             raise refuse("its transparency", "Write a PNG or a TIFF instead")
         if layout.colours is Colours.OTHER or (layout.colours is Colours.CMYK and not format.cmyk):
             raise refuse(layout.colours)
@@ -250,23 +234,28 @@ def _check_holds(spec: OutputSpec) -> None:
             raise refuse(f"{layout.channels} {layout.colours}")
         if max(layout.shape) > format.longest_side:
             raise refuse(f"more than {format.longest_side} pixels a side")
-    if format is GIF and layouts[0].alphas:
+    if layouts[0].alphas and not format.soft_alpha:
         for index, plane in enumerate(picture.planes):
             alpha = picture.read(index).alpha
-            if alpha is not None and ((alpha != 0) & (alpha != plane.layout.white)).any():
+            if alpha is not None and np.any((alpha != 0) & (alpha != plane.layout.white)):
                 raise refuse("partial transparency", "Write a PNG or a WebP instead")
 
 
-def _remarks(conversion: Conversion, spec: OutputSpec) -> list[str]:
-    source, target = conversion.source, conversion.target
-    notes = []
+def _remarks(conversion: Conversion, spec: OutputSpec) -> Iterator[str]:
+    source, target, format = conversion.source, conversion.target, spec.format
     if not depths.has_white(source) and target.limits and target.dtype != source.dtype:
         black = (0 - conversion.offset) / conversion.gain
         white = (target.white - conversion.offset) / conversion.gain
         note = f"Values from {black:.6g} to {white:.6g} are written as 0 to {target.white}"
-        notes.append(note + (", and NaN as 0." if source.limits is None else "."))
-    if spec.format is GIF and not spec.keeps_format and target.channels > 1:
-        notes.append("GIF holds 256 colours a frame, so the colours are quantised.")
-    if spec.format is WEBP and target.channels == 1:
-        notes.append("WebP has no grey type, so the picture is written as RGB.")
-    return notes
+        yield note + (", and NaN as 0." if source.limits is None else ".")
+    elif source.inverted and not target.inverted:
+        yield f"Its low values are white, so a value v is written as {conversion.offset:g} - v."
+    if format.quantised and not spec.keeps_format and target.channels > 1:
+        yield f"{format.name} holds 256 colours a frame, so the colours are quantised."
+    if target.channels == 1 and not format.holds_channels(1):
+        yield f"{format.name} has no grey type, so the picture is written as RGB."
+
+
+def _changes(spec: OutputSpec) -> Iterator[str]:
+    if spec.metadata.from_palette and not spec.format.quantised:
+        yield "palette became RGB"

@@ -1,6 +1,6 @@
 """The records that every format's reader gives and every format's writer takes."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from bksvd_cli.errors import ImageError
-from bksvd_cli.files.formats import Format
+from bksvd_cli.files.capabilities import Format
 from bksvd_cli.files.metadata import Metadata
-from bksvd_cli.frames import Box, Flags, Samples
+from bksvd_cli.frames import Box, Flags, Floats, Samples
 
 BYTE = np.dtype(np.uint8)
 WORD = np.dtype(np.uint16)
@@ -33,6 +33,7 @@ class Layout:
         channels: without alpha.
         top: the highest value, where that is less than the type allows (4095 for 12 bits).
         key: the one colour that is transparent; the alpha channel then only restates it.
+        inverted: higher values are darker.
     """
 
     height: int
@@ -45,6 +46,7 @@ class Layout:
     nodata: float | None = None
     key: tuple[int, ...] | None = None
     premultiplied: bool = False
+    inverted: bool = False
 
     @classmethod
     def plain(
@@ -57,6 +59,14 @@ class Layout:
     @property
     def shape(self) -> tuple[int, int]:
         return self.height, self.width
+
+    @property
+    def box(self) -> Box:
+        return Box(0, 0, self.height, self.width)
+
+    @property
+    def nbytes(self) -> int:
+        return self.height * self.width * (self.channels + self.alphas) * self.dtype.itemsize
 
     @property
     def limits(self) -> tuple[int, int] | None:
@@ -110,10 +120,6 @@ class Raster:
             return np.ascontiguousarray(self.pixels)
         return np.concatenate([self.pixels, self.alpha], axis=2)
 
-    @property
-    def untouched(self) -> bool:
-        return self.kept is not None and bool(self.kept.all())
-
 
 @dataclass(frozen=True)
 class Plane:
@@ -125,6 +131,10 @@ class Plane:
         mosaic: the colours of the 2x2 filter that it lies behind, in reading order, as "RGGB".
         place: its index along each axis but the channels', slowest first, as (("T", 3), ("Z", 0)).
         names: what the file calls its channels.
+        scene: its index in `Metadata.scenes`.
+        decode_region: gives a part without decoding the rest, where the format allows that.
+        std: gives the standard deviation that the file states for each sample, as (height, width,
+            channels), with NaN where it states none.
     """
 
     layout: Layout
@@ -134,6 +144,9 @@ class Plane:
     mosaic: str | None = None
     place: tuple[tuple[str, int], ...] = ()
     names: tuple[str, ...] = ()
+    scene: int = 0
+    decode_region: Callable[[Box], Raster] | None = None
+    std: Callable[[], Floats] | None = None
 
 
 @dataclass(frozen=True)
@@ -155,9 +168,11 @@ class Contents:
 
 @dataclass(frozen=True)
 class Output:
-    """What a writer is to write. `read` gives a finished plane.
+    """What a writer is to write.
 
     Attributes:
+        region: gives a part of a finished plane.
+        untouched: the planes in which restoring changed nothing.
         native: the reader's own record, if the input had this format.
         measures: the samples describe the picture (a deviation, a residual) and are no picture.
     """
@@ -167,10 +182,14 @@ class Output:
     layouts: Sequence[Layout]
     metadata: Metadata
     stamp: str
-    read: Callable[[int], Raster]
+    region: Callable[[int, Box], Raster]
+    untouched: Container[int] = ()
     native: Any = None
     crop: Box | None = None
     measures: bool = False
+
+    def read(self, plane: int) -> Raster:
+        return self.region(plane, self.layouts[plane].box)
 
 
 def damaged(cause: str) -> ImageError:

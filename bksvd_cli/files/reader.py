@@ -7,19 +7,24 @@ import threading
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
 from typing import BinaryIO
 
 from bksvd_cli.errors import BksvdError, FileError, ImageError
-from bksvd_cli.files.formats import FORMATS, HEAD_BYTES, Format, identify
+from bksvd_cli.files.blocks import RecentBlocks
+from bksvd_cli.files.capabilities import Format
+from bksvd_cli.files.formats import FORMATS, HEAD_BYTES, identify
 from bksvd_cli.files.limits import PixelBudget
+from bksvd_cli.files.mosaics import with_tagged_mosaics
 from bksvd_cli.files.orientation import Turn
 from bksvd_cli.files.planes import Colours, Contents, Layout, Raster, cut_short, damaged
-from bksvd_cli.frames import Box, Frame, Series
+from bksvd_cli.frames import Box, Floats, Frame, Series
 from bksvd_cli.settings import MAX_PIXELS
 
 LONGEST_CAUSE = 200  # Characters of a library's message; some quote whole headers.
 HELD_BYTES = 2**25  # Of decoded planes, which spares decoding a stack's neighbours again.
+WHOLE_BYTES = 2**28  # A file that decodes to more is read by region, where its format allows.
 
 # They remark on ordinary files, such as interlaced PNG. What matters is raised.
 for _library in ("imagecodecs", "tifffile", "PIL"):
@@ -35,20 +40,27 @@ class ImageFile:
         planes_of: for each series, the plane that each of its frames is.
     """
 
-    def __init__(self, name: str, format: Format, contents: Contents) -> None:
+    def __init__(
+        self, name: str, format: Format, contents: Contents, max_pixels: int = MAX_PIXELS
+    ) -> None:
         self.name, self.format, self.contents = name, format, contents
+        self.max_pixels = max_pixels
         self.planes, self.lossy = contents.planes, contents.lossy
-        self._turn = Turn.of(contents.metadata.orientation)
-        self.to_upright, self.to_stored = self._turn.to_upright, self._turn.to_stored
+        self.turn = Turn.of(contents.metadata.orientation)
+        self.to_upright, self.to_stored = self.turn.to_upright, self.turn.to_stored
         self.shape = self.planes[0].layout.shape
-        self.upright_shape = self._turn.shape(*self.shape)
+        self.upright_shape = self.turn.shape(*self.shape)
         self._lock = threading.Lock()
-        self._latest: dict[int, Raster] = {}
+        self._latest, self._latest_std = RecentBlocks(HELD_BYTES), RecentBlocks(HELD_BYTES)
+        self._large = sum(plane.layout.nbytes for plane in self.planes) > WHOLE_BYTES
 
-        kinds: dict[tuple[Hashable, Layout], list[int]] = {}
+        kinds: dict[tuple[int, Hashable, Layout], list[int]] = {}
         for index, plane in enumerate(self.planes):
-            kinds.setdefault((plane.channel, plane.layout), []).append(index)
-        self.planes_of = list(kinds.values())
+            kinds.setdefault((plane.scene, plane.channel, plane.layout), []).append(index)
+        self.planes_of = [
+            sorted(indices, key=lambda index: self.planes[index].place)
+            for indices in kinds.values()
+        ]
         self.series = list(map(self._series, self.planes_of))
 
     def _series(self, indices: Sequence[int]) -> Series:
@@ -62,27 +74,43 @@ class ImageFile:
             axes=_axes_of([self.planes[index].place for index in indices]),
             mosaic=first.mosaic,
             names=first.names,
+            stated_std=first.std and (lambda frame, box: self._std(indices[frame])[box.slices]),
         )
+
+    def _std(self, plane: int) -> Floats:
+        decode = self.planes[plane].std
+        assert decode is not None
+        with self._lock, decoding(self.name):
+            return self._latest_std.get(plane, decode)
 
     def read(self, plane: int) -> Raster:
         """The samples of one plane, as stored. They are shared, so do not write to them."""
-        with self._lock:
-            if plane not in self._latest:
-                layout = self.planes[plane].layout
-                size = math.prod(layout.shape) * layout.channels * layout.dtype.itemsize
-                while self._latest and (len(self._latest) + 1) * size > HELD_BYTES:
-                    del self._latest[next(iter(self._latest))]
-                with decoding(self.name):
-                    self._latest[plane] = self.planes[plane].decode()
-            return self._latest[plane]
+        found = self.planes[plane]
+        with self._lock, decoding(self.name):
+            return self._latest.get(plane, found.decode, found.layout.nbytes)
 
     def read_region(self, plane: int, box: Box) -> Raster:
-        return self.read(plane).crop(box)
+        decode = self.planes[plane].decode_region
+        if decode is None or not self._large:
+            return self.read(plane).crop(box)
+        with self._lock, decoding(self.name):
+            return decode(box)
+
+    def begin_reading(self) -> None:
+        """Decode what the first region will need, so that a damaged file fails early."""
+        self.read_region(0, Box(0, 0, 1, 1))
+
+    def close(self) -> None:
+        self.contents.close()
+        for held in (self._latest, self._latest_std):  # A cycle through the series would hold them.
+            held.clear()
 
     def region(self, plane: int, box: Box) -> Frame:
         """A region of a plane, as restoration takes it."""
-        raster, layout = self.read_region(plane, box), self.planes[plane].layout
-        pixels, hidden = raster.pixels, raster.hidden
+        return self.as_frame(plane, self.read_region(plane, box))
+
+    def as_frame(self, plane: int, raster: Raster) -> Frame:
+        pixels, hidden, layout = raster.pixels, raster.hidden, self.planes[plane].layout
         if raster.alpha is not None:
             clear = raster.alpha[..., :1] == 0
             hidden = clear if hidden is None else hidden | clear
@@ -102,13 +130,16 @@ class ImageFile:
                 f"the region {region} does not lie inside the {width}x{height} picture",
                 "Give --crop as X,Y,W,H, counted from the top left corner",
             )
-        return self._turn.stored_box(box, *self.shape)
+        return self.turn.stored_box(box, *self.shape)
 
 
 def _axes_of(places: Sequence[tuple[tuple[str, int], ...]]) -> tuple[tuple[str, int], ...]:
     """The axes of planes at these places, if they fill a grid in its order."""
-    axes = tuple((name, last + 1) for name, last in places[-1] if last)
-    return axes if math.prod(length for _, length in axes) == len(places) else ()
+    lengths = [(name, last + 1) for name, last in places[-1]]
+    if math.prod(length for _, length in lengths) != len(places):
+        return ()
+    grid = product(*([(name, index) for index in range(length)] for name, length in lengths))
+    return tuple(axis for axis in lengths if axis[1] > 1) if list(grid) == list(places) else ()
 
 
 @contextmanager
@@ -153,7 +184,7 @@ def _format_in(stream: BinaryIO) -> Format:
         raise ImageError("the file is empty", "Copy or export it again")
     format = identify(head)
     if format is None:
-        names = ", ".join(format.name for format in FORMATS[:-1])
+        names = ", ".join(format.name for format in FORMATS if not format.dialect)
         raise ImageError("this is not an image in a known format", f"Use one of {names}")
     return format
 
@@ -169,9 +200,8 @@ def open_image(
         with decoding(name):
             format = _format_in(stream)
             contents = format.codec().read(stream, PixelBudget(max_pixels))
-            picture = ImageFile(name, format, contents)
-        resources.callback(contents.close)
-        resources.callback(picture._latest.clear)  # A cycle through its frames would hold it.
+            picture = ImageFile(name, format, with_tagged_mosaics(contents), max_pixels)
+        resources.callback(picture.close)
         yield picture
 
 

@@ -144,3 +144,14 @@ def one_of_each():
         "fits.gz": gzip.compress(cube, mtime=0),
         "fits.fz": fits_bytes(fits.PrimaryHDU(), fits.CompImageHDU(noise(6, 7, dtype="i2"))),
     }
+
+
+def facts(data, *names):
+    """Of each series, the attributes with these names."""
+    with open_image(data) as picture:
+        return [tuple(getattr(series, name) for name in names) for series in picture.series]
+
+
+def ome_images(data):
+    images = tifffile.xml2dict(tiff_file(data).ome_metadata)["OME"]["Image"]
+    return images if isinstance(images, list) else [images]

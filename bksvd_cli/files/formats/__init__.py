@@ -1,97 +1,81 @@
 """The formats: their names, how their files begin, and what they can hold.
 
-Each has a module here with `read`, `write` and `read_stamp`, imported when the format is first met.
+Each has a module here, which `capabilities.Format` describes.
 """
 
-import importlib
 import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
 
 from bksvd_cli.errors import ImageError, UsageError
+from bksvd_cli.files.capabilities import (
+    ACQUISITION,
+    EXIF,
+    ICC,
+    MOSAIC,
+    NAMES,
+    NODATA,
+    RESOLUTION,
+    SPACING,
+    TEXT,
+    TIMING,
+    XMP,
+    Format,
+)
 
-STAMP_PREFIX = "bksvd "
 HEAD_BYTES = 1024  # Enough for any signature, also behind a gzip header with its file name.
 GZIP_WINDOW = 31  # zlib's code for a stream with a gzip header.
 
-ICC, EXIF, XMP = "ICC profile", "EXIF", "XMP"
-RESOLUTION, TEXT, TIMING, NODATA = "resolution", "text", "animation timing", "no-data value"
-
-
-@dataclass(frozen=True)
-class Format:
-    """A file format, and the most that it can hold.
-
-    Attributes:
-        suffixes: the usual one first.
-        types: NumPy's names for the types of sample; None for any.
-        channels: the counts of channels beside alpha; None for any.
-        longest_side: in pixels.
-        metadata: what it takes over from another format.
-    """
-
-    name: str
-    module: str
-    suffixes: tuple[str, ...]
-    types: tuple[str, ...] | None = ("uint8",)
-    channels: tuple[int, ...] | None = (1, 3)
-    cmyk: bool = False
-    alpha: bool = False
-    pages: bool = False
-    longest_side: int = 2**31 - 1
-    metadata: tuple[str, ...] = ()
-
-    def codec(self) -> ModuleType:
-        return importlib.import_module(f"{__name__}.{self.module}")
-
-
 _PHOTO_METADATA = (ICC, EXIF, XMP, RESOLUTION, TEXT)
 _UP_TO_16_BITS = ("uint8", "uint16")
-_FITS_SUFFIXES = (".fits", ".fit", ".fts")
-_FITS_TYPES = (
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-    *("float32", "float64"),
-)
+_FITS_SUFFIXES, _FITS_SIGNATURE = (".fits", ".fit", ".fts"), b"SIMPLE  ="
+_UP_TO_32_BITS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32))
+_FLOATS = ("float32", "float64")
 
 # fmt: off
-PNG = Format("PNG", "png", (".png", ".apng"), _UP_TO_16_BITS, alpha=True, pages=True,
-             metadata=(*_PHOTO_METADATA, TIMING))
-TIFF = Format("TIFF", "tiff", (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf", ".tf8"), None,
-              None, cmyk=True, alpha=True, pages=True, metadata=(*_PHOTO_METADATA, NODATA))
-JPEG = Format("JPEG", "jpeg", (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"), cmyk=True,
-              longest_side=65500, metadata=_PHOTO_METADATA)
-WEBP = Format("WebP", "webp", (".webp",), alpha=True, pages=True, longest_side=16383,
-              metadata=(ICC, EXIF, XMP, TIMING))
-BMP = Format("BMP", "bmp", (".bmp",), alpha=True, metadata=(ICC, RESOLUTION))
-GIF = Format("GIF", "gif", (".gif",), alpha=True, pages=True, longest_side=65535,
-             metadata=(TEXT, TIMING))
-PNM = Format("PNM", "pnm", (".pnm", ".pgm", ".ppm", ".pbm"), _UP_TO_16_BITS, metadata=(TEXT,))
-PFM = Format("PFM", "pfm", (".pfm",), ("float32",))
-FITS = Format("FITS", "fits", (*_FITS_SUFFIXES, ".fits.fz", ".fz"), _FITS_TYPES, None, pages=True,
-              metadata=(TEXT, NODATA))
-FITS_GZ = Format("gzipped FITS", "fits", tuple(f"{suffix}.gz" for suffix in _FITS_SUFFIXES),
-                 _FITS_TYPES, None, pages=True, metadata=FITS.metadata)
+PNG = Format(
+    "PNG", "png", (".png", ".apng"), rb"\x89PNG\r\n\x1a\n", types=_UP_TO_16_BITS, bilevel=True,
+    alphas=1, pages=True, metadata=(*_PHOTO_METADATA, TIMING, MOSAIC))
+TIFF = Format(
+    "TIFF", "tiff", (".tif", ".tiff", ".btf", ".tf8"), rb"II[*+]\0|MM\0[*+]", types=None,
+    bilevel=True, channels=None, cmyk=True, alphas=2**16, pages=True, mixed_pages=True,
+    metadata=(*_PHOTO_METADATA, NODATA, MOSAIC), any_orientation=True, maps=True, regions=True)
+OME_TIFF = replace(
+    TIFF, name="OME-TIFF", suffixes=(".ome.tif", ".ome.tiff", ".ome.btf"), signature=None,
+    dialect="ome", types=(*_UP_TO_32_BITS, *_FLOATS), bilevel=False,
+    metadata=(*TIFF.metadata, SPACING, NAMES, ACQUISITION))
+JPEG = Format(
+    "JPEG", "jpeg", (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"), rb"\xff\xd8\xff", cmyk=True,
+    longest_side=65500, metadata=_PHOTO_METADATA, longest_block=65500, lossy=True)
+WEBP = Format(
+    "WebP", "webp", (".webp",), rb"RIFF....WEBP", channels=(3,), alphas=1, pages=True,
+    longest_side=16383, metadata=(ICC, EXIF, XMP, TIMING))
+BMP = Format(
+    "BMP", "bmp", (".bmp",), rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", alphas=1,
+    metadata=(ICC, RESOLUTION))
+GIF = Format(
+    "GIF", "gif", (".gif",), rb"GIF8[79]a", alphas=1, soft_alpha=False, pages=True,
+    longest_side=65535, metadata=(TEXT, TIMING), quantised=True)
+PNM = Format(
+    "PNM", "pnm", (".pnm", ".pgm", ".ppm", ".pbm"),
+    rb"P[1-6](?:(?:\s|#[^\r\n]*+)++\d++){2}|P[1-6]\s*#", types=_UP_TO_16_BITS,
+    tops=range(1, 2**16), metadata=(TEXT, MOSAIC))
+PFM = Format("PFM", "pfm", (".pfm",), rb"P[fF]\s+\d+\s+\d+\s", types=("float32",))
+FITS = Format(
+    "FITS", "fits", (*_FITS_SUFFIXES, ".fits.fz", ".fz"), _FITS_SIGNATURE,
+    needs=("fits", "astropy"), types=(*_UP_TO_32_BITS, "int64", "uint64", *_FLOATS), channels=None,
+    pages=True, mixed_pages=True, metadata=(TEXT, NODATA, MOSAIC), orientation=4, maps=True)
+FITS_GZ = replace(
+    FITS, name="gzipped FITS", suffixes=tuple(f"{suffix}.gz" for suffix in _FITS_SUFFIXES),
+    signature=None, dialect="gzip")
 # fmt: on
-FORMATS = (PNG, TIFF, JPEG, WEBP, BMP, GIF, PNM, PFM, FITS, FITS_GZ)
+FORMATS = (PNG, TIFF, OME_TIFF, JPEG, WEBP, BMP, GIF, PNM, PFM, FITS, FITS_GZ)
 
-_FITS_SIGNATURE = b"SIMPLE  ="
-_SIGNATURES = {
-    PNG: rb"\x89PNG\r\n\x1a\n",
-    TIFF: rb"II[*+]\0|MM\0[*+]",
-    JPEG: rb"\xff\xd8\xff",
-    WEBP: rb"RIFF....WEBP",
-    BMP: rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
-    GIF: rb"GIF8[79]a",
-    PNM: rb"P[1-6](?:(?:\s|#[^\r\n]*+)++\d++){2}|P[1-6]\s*#",
-    PFM: rb"P[fF]\s+\d+\s+\d+\s",
-    FITS: _FITS_SIGNATURE,
-}
 _RAW_SIGNATURE = rb"II\*\0....CR|IIR[OS]|MMOR|IIU\0|FUJIFILM|....ftypcrx |FOVb|\0MRM|II.{4}HEAPCCDR"
 _UNSUPPORTED_SIGNATURES = {
     "HEIF or AVIF": rb"....ftyp(?:hei[cx]|mif1|avi[fs])",
-    "JPEG XL": rb"\0\0\0\x0cJXL ",
+    "JPEG XL": rb"\0\0\0\x0cJXL |\xff\x0a",
     "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
     "Photoshop": rb"8BPS\0",
     "OpenEXR": rb"v/1\x01",
@@ -111,8 +95,8 @@ def identify(head: bytes) -> Format | None:
     """The format of a file that begins with `head`. Raises for an image of a kind not read."""
     if re.match(_RAW_SIGNATURE, head, re.DOTALL):
         raise camera_raw()
-    for format, signature in _SIGNATURES.items():
-        if re.match(signature, head, re.DOTALL):
+    for format in FORMATS:
+        if format.signature and re.match(format.signature, head, re.DOTALL):
             return format
     for name, signature in _UNSUPPORTED_SIGNATURES.items():
         if re.match(signature, head, re.DOTALL):

@@ -37,7 +37,9 @@ read_stamp = trailing_stamp
 def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     data = stream.read()
     info = data[FILE_HEADER.size :][: int.from_bytes(data[FILE_HEADER.size :][:4], "little")]
-    plane = _words_with_alpha(data, info) or _plane(data)
+    plane = _words_with_alpha(data, info)
+    indexed = plane is None and BmpImageFile(io.BytesIO(data)).mode == "P"
+    plane = plane or _plane(data)
     budget.spend(plane.layout, stored_bytes=len(data))
     resolution, icc, space = None, None, info[COLOUR_SPACE]
     if len(info) >= INFO.size:
@@ -47,7 +49,9 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         start, length = PROFILE.unpack_from(info, COLOUR_SPACE.stop)
         icc = data[FILE_HEADER.size + start :][:length]
     calibrated = space.startswith(bytes(4)) and any(space[:-4])
-    metadata = Metadata(icc, resolution=resolution, particular=("gamma",) * calibrated)
+    metadata = Metadata(
+        icc, resolution=resolution, from_palette=indexed, particular=("gamma",) * calibrated
+    )
     return Contents([plane], metadata, space if calibrated or icc else b"")
 
 

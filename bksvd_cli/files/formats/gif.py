@@ -3,14 +3,18 @@
 import io
 import struct
 from collections.abc import Iterator
-from functools import partial
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image
 from PIL.GifImagePlugin import getdata
 
-from bksvd_cli.files.formats.animations import durations_of
+from bksvd_cli.files.formats.animations import (
+    Animation,
+    durations_of,
+    frames_in_time,
+    shows_through,
+)
 from bksvd_cli.files.formats.gif_frames import (
     CLEAR,
     HAS_PALETTE,
@@ -19,15 +23,13 @@ from bksvd_cli.files.formats.gif_frames import (
     PICTURE,
     SCREEN,
     TRAILER,
-    GifCanvas,
     GifFrame,
-    shows_through,
 )
 from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.metadata import Metadata, as_text, first_stamp, is_stamp
 from bksvd_cli.files.metadata.previews import clean_xmp
-from bksvd_cli.files.planes import BYTE, Contents, Layout, Output, Plane, Raster, damaged
-from bksvd_cli.frames import Flags, Samples
+from bksvd_cli.files.planes import BYTE, Contents, Layout, Output, Raster, damaged
+from bksvd_cli.frames import Box, Flags, Samples
 
 EXTENSION = b"!"
 CONTROL, COMMENT, APPLICATION = b"!\xf9", b"!\xfe", b"!\xff"
@@ -102,13 +104,13 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
                 raise damaged("a frame lies outside the picture")
             control = b""
     budget.spend(Layout.plain(height, width, 3), len(frames), stored_bytes=len(data))
-    transparent = shows_through(frames, height, width)
+    layers = [frame.layer(palette) for frame in frames]
+    transparent = shows_through(layers, Box(0, 0, height, width))
     grey = len(frames) == 1 and not transparent and frames[0].opened(palette).mode == "L"
     layout = Layout.plain(height, width, 1 if grey else 3 + transparent)
-    canvas = GifCanvas(frames, palette, layout)
     ticks = [frame.ticks for frame in frames]
     durations = [MILLISECONDS_PER_TICK * n if n or len(ticks) > 1 else None for n in ticks]
-    planes = [Plane(layout, partial(canvas.show, i), duration=t) for i, t in enumerate(durations)]
+    planes = frames_in_time(layout, Animation(layers, layout, samples=4).show, durations)
 
     kept = [
         block
@@ -123,6 +125,7 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         icc=named.get(ICC),
         text=as_text(block.content for block in kept if block.kind == COMMENT),
         plays=1 if repeats is None else repeats and repeats + 1,
+        from_palette=not grey,
         particular=("application data",) if named.keys() - {LOOP, ICC} else (),
     )
     return Contents(

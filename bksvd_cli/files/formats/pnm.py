@@ -1,4 +1,8 @@
-"""PBM, PGM and PPM, plain or binary. Pillow would rescale them, and cut 16-bit colour to 8."""
+"""PBM, PGM and PPM, plain or binary.
+
+Pillow would rescale them and cut 16-bit colour to 8. netpbmfile writes one short comment, which
+has no room for the user's and the stamp, and does not read pictures that follow with own headers.
+"""
 
 import re
 from functools import partial

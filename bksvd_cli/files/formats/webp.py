@@ -3,17 +3,17 @@
 import io
 import struct
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL.WebPImagePlugin import WebPImageFile
 
-from bksvd_cli.files.formats.animations import durations_of
+from bksvd_cli.files.formats.animations import durations_of, frames_in_time
 from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.metadata import Metadata, exif, first_stamp
 from bksvd_cli.files.metadata.previews import clean_xmp
-from bksvd_cli.files.planes import Contents, Layout, Output, Plane, Raster
+from bksvd_cli.files.planes import Contents, Layout, Output, Raster
 
 HEADER_BYTES, FRAME_HEADER_BYTES = 12, 16
 STAMP, LOSSY, LOSSLESS, ALPHA, FRAME = b"BKSV", b"VP8 ", b"VP8L", b"ALPH", b"ANMF"
@@ -81,10 +81,7 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         shown = opened().convert("RGBA" if layout.alphas else "RGB")
         return Raster.split(np.asarray(shown), layout)
 
-    planes = [
-        Plane(layout, partial(decode, index), duration=duration)
-        for index, duration in enumerate(durations or [None])
-    ]
+    planes = frames_in_time(layout, decode, durations or [None])
     return Contents(planes, metadata, native, native.lossy)
 
 

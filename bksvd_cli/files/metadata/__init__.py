@@ -1,19 +1,50 @@
 """Metadata in the form in which it passes from one format to another."""
 
 import io
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from bksvd_cli.files.formats import STAMP_PREFIX
-
+STAMP_PREFIX = "bksvd "
 COMMENT = "Comment"  # The key of a text that has none of its own.
 METRES_PER_INCH = 0.0254
+MICROMETRES = {  # In each unit of length, by its symbols and names.
+    **dict.fromkeys(("m", "meter"), 1e6),
+    **dict.fromkeys(("cm", "centimeter"), 1e4),
+    **dict.fromkeys(("mm", "millimeter"), 1e3),
+    **dict.fromkeys(("µm", "um", "\\u00B5m", "micron", "microns", "micrometer"), 1.0),
+    **dict.fromkeys(("nm", "nanometer"), 1e-3),
+    **dict.fromkeys(("Å", "angstrom"), 1e-4),
+}
+SECONDS = {
+    **dict.fromkeys(("h", "hour"), 3600.0),
+    **dict.fromkeys(("min", "minute"), 60.0),
+    **dict.fromkeys(("s", "sec", "second"), 1.0),
+    **dict.fromkeys(("ms", "msec", "millisecond"), 1e-3),
+}
 CENTIMETRES_PER_INCH = 2.54
 DEFAULT_DURATION = 100  # Milliseconds a frame, for pages that become an animation.
 LONGEST_STAMP = 4096
 _STAMP = re.compile(re.escape(STAMP_PREFIX.encode()) + rb"\d[ -~]*")
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One field of view of a microscope.
+
+    Attributes:
+        spacing: the step along X, Y and Z in micrometres, and along T in seconds, where known.
+    """
+
+    name: str = ""
+    spacing: tuple[tuple[str, float], ...] = ()
+
+    @classmethod
+    def of(cls, name: str = "", **steps: float | None) -> "Scene":
+        known = ((axis, abs(float(step))) for axis, step in steps.items() if step)
+        return cls(name, tuple((axis, step) for axis, step in known if math.isfinite(step)))
 
 
 @dataclass(frozen=True)
@@ -26,8 +57,13 @@ class Metadata:
         orientation: as in EXIF, from 1 to 8.
         plays: how often an animation runs; 0 is for ever.
         axes: the name and length of each axis that the planes lie along, slowest first.
+        scenes: those that the planes are numbered by, if the file describes them.
+        acquisition: a microscope's own record of its settings, as text.
+        mosaic: the pattern that an output from another format is to state.
+        from_palette: the picture was stored as indices, and is read as colours.
         particular: names of what only the file's own format can hold.
         dropped: names of what no output keeps, because it would be false there.
+        dropped_by_crop, dropped_by_depth: the same, for a crop and for samples in new units.
     """
 
     icc: bytes | None = None
@@ -38,8 +74,14 @@ class Metadata:
     orientation: int = 1
     plays: int = 0
     axes: tuple[tuple[str, int], ...] = ()
+    scenes: tuple[Scene, ...] = ()
+    acquisition: str = ""
+    mosaic: str | None = None
+    from_palette: bool = False
     particular: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()
+    dropped_by_crop: tuple[str, ...] = ()
+    dropped_by_depth: tuple[str, ...] = ()
 
     def comments(self) -> list[str]:
         """The text, for a format whose comments have no keys."""

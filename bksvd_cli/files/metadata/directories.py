@@ -111,11 +111,15 @@ class _Dialect:
 
 
 class DirectoryReader(_Dialect):
-    """Raises EOFError for a directory that lies outside the stream."""
+    """Raises EOFError for a directory that lies outside the stream.
+
+    Attributes:
+        cut_off: the codes of the pages' tags that were left out, as their values lie outside it.
+    """
 
     def __init__(self, stream: BinaryIO) -> None:
         self.size = stream.seek(0, io.SEEK_END)
-        self.stream = stream
+        self.stream, self.cut_off = stream, set[int]()
         head = self.bytes_at(0, 4)
         super().__init__(stream, "<" if head.startswith(b"II") else ">", BIG_VERSION in head[2:])
         self.first = self._number_at(self.pointer.size, self.pointer)
@@ -143,10 +147,13 @@ class DirectoryReader(_Dialect):
         tags: list[Tag] = []
         budget = self.size  # Values that overlap must not add up to more than the file.
         for index, (code, kind, count, field) in enumerate(self.entry.iter_unpack(table)):
-            if kind not in _NUMBER_TYPES or (length := count * _item_size(kind)) > budget:
+            if kind not in _NUMBER_TYPES:
                 continue
+            length = count * _item_size(kind)
             at = start + (index + 1) * self.entry.size - len(field)
             try:
+                if length > budget:
+                    raise EOFError
                 if length > len(field):
                     at, budget = self.pointer.unpack(field)[0], budget - length
                 tag = Tag(code, kind, _reordered(self.bytes_at(at, length), kind, self.order), at)
@@ -154,6 +161,7 @@ class DirectoryReader(_Dialect):
                     nested = self.read(abs(int(number([tag], code, self.size))), code)
                     tag = replace(tag, directory=tuple(nested))
             except EOFError:
+                self.cut_off.update([code] if parent is None else [])
                 continue
             tags.append(tag)
         return tags

@@ -44,7 +44,7 @@ def tags_of(exif: bytes | None) -> list[Tag]:
 
 def place_maker_note(writer: DirectoryWriter, tags: Iterable[Tag]) -> None:
     """Call before writing anything else: some makers' notes are only valid at their offset."""
-    note = find(_camera_tags(tags), MAKER_NOTE)
+    note = find(camera_tags(tags), MAKER_NOTE)
     if note and note.at < FURTHEST_NOTE:
         writer.keep_in_place(note)
 
@@ -76,7 +76,7 @@ def resolution_tags(resolution: tuple[float, float]) -> Iterator[Tag]:
         yield Tag.of(code, Kind.RATIONAL, fraction.as_integer_ratio())
 
 
-def _camera_tags(tags: Iterable[Tag]) -> tuple[Tag, ...]:
+def camera_tags(tags: Iterable[Tag]) -> tuple[Tag, ...]:
     pointer = find(tags, EXIF_DIRECTORY)
     return (pointer and pointer.directory) or ()
 
@@ -87,7 +87,7 @@ def without_thumbnails(exif: bytes) -> bytes:
     edited = bytearray(blank_jpegs(exif))
     with suppress(EOFError):
         reader, tags = _parse(exif)
-        if note := find(_camera_tags(tags), MAKER_NOTE):
+        if note := find(camera_tags(tags), MAKER_NOTE):
             blanked = blank_jpegs(note.encoded(reader.order), unfinished=True)
             edited[note.at : note.at + len(blanked)] = blanked
         if following := reader.following(reader.first):
@@ -126,9 +126,19 @@ def with_values(exif: bytes, values: Mapping[int, int]) -> bytes:
     edited = bytearray(exif)
     with suppress(EOFError):
         reader, tags = _parse(exif)
-        for tag in (*tags, *_camera_tags(tags)):
+        for tag in (*tags, *camera_tags(tags)):
             if tag.code in values and len(_counts(tag)) == 1:
                 size = len(tag.value)
                 value = min(values[tag.code], 256**size - 1)
                 edited[tag.at : tag.at + size] = Tag.of(0, tag.kind, value).encoded(reader.order)
+    return bytes(edited)
+
+
+def with_last_bytes(exif: bytes, codes: Iterable[int], ending: bytes) -> bytes:
+    """The block with a new end to the values of those of these tags of bytes that it has."""
+    edited, tags = bytearray(exif), tags_of(exif)
+    for tag in (*tags, *camera_tags(tags)):
+        if tag.code in codes and len(tag.value) >= len(ending):
+            stop = tag.at + len(tag.value)
+            edited[stop - len(ending) : stop] = ending
     return bytes(edited)

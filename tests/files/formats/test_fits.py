@@ -15,6 +15,7 @@ from bksvd_cli.files.reader import open_image
 from bksvd_cli.frames import Box
 from tests.commands import environment
 from tests.files.making import (
+    facts,
     fits_bytes,
     fits_units,
     noise,
@@ -156,3 +157,44 @@ def test_gzipped_tiles_do_not_depend_on_the_time(monkeypatch):
     first = rewrite(data)
     monkeypatch.setattr("time.time", lambda: 10**9)
     assert rewrite(data) == first
+
+
+def test_offsets_shift_a_bayer_pattern():
+    data = fits_bytes(image(noise(6, 8), BAYERPAT="RGGB", XBAYROFF=1, YBAYROFF=0))
+    assert facts(data, "mosaic") == [("GRBG",)]
+
+
+def test_a_cube_names_its_axes_and_its_channel():
+    cube = fits.ImageHDU(noise(2, 3, 4, 6, 7), name="SCI")
+    cube.header.update(CTYPE3="VRAD-F2W", CTYPE4="STOKES", CTYPE5="TIME")
+    data = fits_bytes(fits.PrimaryHDU(), cube)
+    assert facts(data, "axes", "names") == [((("T", 2), ("E", 4)), ("SCI",))] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "cards", "stored"),
+    [
+        ("ERR", {}, 4),
+        ("VARIANCE", {}, 16),
+        ("IVAR", {}, 1 / 16),
+        ("WHT", {}, 1 / 16),
+        ("UNCERT", {"UTYPE": "VarianceUncertainty"}, 16),
+    ],
+)
+def test_errors_of_any_form_are_given_as_standard_deviations(name, cards, stored):
+    errors = fits.ImageHDU(np.full((2, 6, 7), stored, "f4"), fits.Header(cards), name=name)
+    errors.data[1, 2, 3] = 0
+    partial = fits.ImageHDU(np.ones((2, 6, 7), "f4"), name="VAR_POISSON")
+    with open_image(fits_bytes(image(noise(2, 6, 7)), partial, errors)) as picture:
+        std = picture.series[0].stated_std(1, Box(2, 2, 3, 5))
+    assert_array_equal(std, np.array([[[4], [np.nan], [4]]], "f4"), strict=True)
+
+
+def test_each_picture_gets_its_own_errors():
+    def unit(name, version):
+        return fits.ImageHDU(np.full((6, 7), version, "f4"), name=name, ver=version)
+
+    units = unit("SCI", 1), unit("SCI", 2), unit("SCI", 3), unit("ERR", 2), unit("ERR", 1)
+    with open_image(fits_bytes(fits.PrimaryHDU(), *units)) as picture:
+        stated = [s.stated_std and s.stated_std(0, s.box).mean() for s in picture.series]
+    assert stated == [1, 2, None]

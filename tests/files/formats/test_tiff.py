@@ -198,11 +198,10 @@ def test_a_crop_and_its_map_lie_where_they_lay_on_the_ground():
     "data",
     [
         tiff(noise(4, 6, 3), extratags=[(50706, "B", 4, (1, 4, 0, 0), True)]),
-        tiff(noise(4, 6), photometric="cfa"),
         b"II*\0\x10\0\0\0CR\x02\0" + bytes(99),
         b"FUJIFILMCCD-RAW " + THUMBNAIL,
     ],
-    ids=["DNG", "NEF", "CR2", "RAF"],
+    ids=["DNG", "CR2", "RAF"],
 )
 def test_camera_raw_is_refused_with_advice(data):
     with pytest.raises(FileError, match=r"camera raw.*Develop it"):

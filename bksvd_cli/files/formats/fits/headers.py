@@ -9,6 +9,7 @@ import numpy as np
 from astropy.io.fits import Card, Header
 
 from bksvd_cli.files.conversion import bands, step_off, to_type
+from bksvd_cli.files.mosaics import shifted
 from bksvd_cli.files.planes import Colours, Layout
 from bksvd_cli.frames import Box, Samples
 
@@ -28,6 +29,12 @@ NOT_A_PICTURE = re.compile(
     r"APERTURE|THUMB(?:NAIL)?|PREVIEW"
     r")(?:[^A-Z].*)?"
 )
+AXES = {
+    "C": ("STOKES", "BAND"),
+    "T": ("TIME", "UTC", "TAI", "TT", "TDB", "TCB", "TCG", "UT1", "GPS", "MJD", "JD"),
+    "E": ("FREQ", "ENER", "WAVN", "VRAD", "WAVE", "VOPT", "ZOPT", "AWAV", "VELO", "BETA", "FELO"),
+    "Z": ("Z", "DEPTH"),
+}
 PREVIEW_NAMES = ("THUMBNAIL", "THUMB", "PREVIEW")
 PLANE_ROLE_KEYS = ("EXTNAME", "HDUCLAS2", "EXTTYPE")
 
@@ -41,7 +48,17 @@ def is_companion(header: Header) -> bool:
 def mosaic_in(header: Header) -> str | None:
     """The colours of the filter, if there is one. Those of one that is not named are numbered."""
     values = (str(header.get(key, "")).strip().upper() for key in BAYER_KEYS)
-    return next((v.replace("TRUE", "1234") for v in values if BAYER_PATTERN.fullmatch(v)), None)
+    found = next((v.replace("TRUE", "1234") for v in values if BAYER_PATTERN.fullmatch(v)), None)
+    rows, columns = (
+        int(_number(header, f"{axis}BAYROFF", _number(header, f"BAYOFF{axis}", 0))) for axis in "YX"
+    )
+    return found and shifted(found, rows, columns)
+
+
+def axis_named(header: Header, axis: int) -> str:
+    """tifffile's letter for what an axis of a cube runs over, and C for separate channels."""
+    kind = str(header.get(f"CTYPE{axis}", "")).strip().upper().partition("-")[0]
+    return next((letter for letter, kinds in AXES.items() if kind in kinds), "Q")
 
 
 def _number(header: Header, key: str, default: Any) -> Any:

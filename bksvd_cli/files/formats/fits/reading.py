@@ -7,7 +7,7 @@ import os
 import re
 import tempfile
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, BinaryIO
@@ -17,12 +17,13 @@ from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
 from bksvd_cli.errors import ImageError
-from bksvd_cli.files.formats.fits import headers
+from bksvd_cli.files.formats.fits import errors, headers
 from bksvd_cli.files.formats.fits.headers import Scaling
 from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.metadata import Metadata, first_stamp
 from bksvd_cli.files.orientation import BOTTOM_UP
 from bksvd_cli.files.planes import Colours, Contents, Layout, Plane, Raster, damaged
+from bksvd_cli.frames import Floats, Samples
 
 GZIP_SIGNATURE = b"\x1f\x8b"
 COPY_BYTES = 2**22
@@ -143,9 +144,10 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     pictures = pictures or images[:1]  # A weight map on its own is what the user means.
 
     planes: list[Plane] = []
+    errors_of = _errors_of(units, pictures)
     for index in pictures:
         unit, first = units[index], len(planes)
-        planes.extend(_planes(native, unit, index, budget))
+        planes.extend(_planes(native, index, errors_of.get(index), budget))
         units[index] = replace(unit, planes=range(first, len(planes)))
     main = units[pictures[0]]
     previews = [unit for unit in units[1:] if unit.header.get("EXTNAME") in headers.PREVIEW_NAMES]
@@ -155,41 +157,68 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     outer = outer if len(pictures) == 1 and len(planes) > 1 else ()
     metadata = Metadata(
         orientation=1 if top_down else BOTTOM_UP,
-        axes=tuple(("Q", length) for length in outer),
+        axes=tuple(zip(_axes_of(main), outer, strict=False)),
         particular=("FITS header", *["other FITS units"] * (len(units) > len(pictures))),
         dropped=("thumbnail",) * bool(previews),
     )
     return Contents(planes, metadata, native, close=stream.close)
 
 
-def _planes(native: FitsStructure, unit: Unit, number: int, budget: PixelBudget) -> Iterator[Plane]:
+def _errors_of(units: Sequence[Unit], pictures: Sequence[int]) -> dict[int, tuple[Unit, float]]:
+    """For each picture that has them, its errors and the power that makes deviations of them."""
+    forms = {i: form for i, unit in enumerate(units) if (form := errors.form_of(unit.header))}
+    found: dict[int, tuple[Unit, float]] = {}
+    for index in sorted(forms.keys() - pictures, key=lambda index: (forms[index][0], index)):
+        if alike := [other for other in pictures if units[other].shape == units[index].shape]:
+            owner = errors.owner_of(index, alike, [unit.header for unit in units])
+            found.setdefault(owner, (units[index], forms[index][1]))
+    return found
+
+
+def _planes(
+    native: FitsStructure, number: int, stated: tuple[Unit, float] | None, budget: PixelBudget
+) -> Iterator[Plane]:
+    unit = native.units[number]
     scaling, count = Scaling.of(unit.header), math.prod(unit.shape[:-2])
     layout = scaling.layout(*unit.shape[-2:])
     budget.spend(layout, count)
     if unit.shape[-3:-2] == (3,) and _is_rgb(unit.header):
         layout = replace(layout, channels=3, colours=Colours.RGB)
 
+    def values(source: Unit, first: int) -> Samples:
+        indices, decode = range(first, first + layout.channels), Scaling.of(source.header).decode
+        decoded = [decode(native.stored_plane(source, index)) for index in indices]
+        return np.dstack(decoded) if len(decoded) > 1 else decoded[0][..., None]
+
     def decode(first: int) -> Raster:
-        indices = range(first, first + layout.channels)
-        decoded = [scaling.decode(native.stored_plane(unit, index)) for index in indices]
-        return Raster(np.dstack(decoded) if len(decoded) > 1 else decoded[0][..., None])
+        return Raster(values(unit, first))
+
+    def std(first: int, source: Unit, power: float) -> Floats:
+        return errors.as_std(values(source, first), power)
 
     bayer = headers.mosaic_in(unit.header) or headers.mosaic_in(native.units[0].header)
     # Three planes are a colour picture that was developed and kept the keyword.
     mosaic = bayer if count != 3 and min(layout.shape) >= 2 else None
+    name, axes = str(unit.header.get("EXTNAME", "")).strip(), _axes_of(unit)
     for index in range(0, count, layout.channels):
-        yield Plane(layout, partial(decode, index), _channel(unit, number, index), mosaic=mosaic)
+        position = list(zip(axes, map(int, np.unravel_index(index, unit.shape[:-2])), strict=True))
+        position = position[:-1] if layout.channels > 1 else position
+        yield Plane(
+            layout,
+            partial(decode, index),
+            # Planes of a cube share their noise, unless an axis runs over polarisations or bands.
+            channel=(number, *(at for axis, at in position if axis == "C")),
+            mosaic=mosaic,
+            place=tuple((axis, at) for axis, at in position if axis != "C"),
+            names=(name,) if name and layout.channels == 1 else (),
+            std=stated and partial(std, index, *stated),
+        )
 
 
 def _is_rgb(header: fits.Header) -> bool:
     return any(str(header.get(key, "")).strip().upper() == "RGB" for key in ("CTYPE3", "CSPACE"))
 
 
-def _channel(unit: Unit, number: int, index: int) -> Hashable:
-    """Planes of a cube share their noise, unless an axis runs over polarisations or colours."""
-    position = np.unravel_index(index, unit.shape[:-2])[::-1]
-    kinds = (str(unit.header.get(f"CTYPE{3 + at}", "")).strip() for at in range(len(position)))
-    apart = (
-        int(at) for at, kind in zip(position, kinds, strict=True) if kind in ("STOKES", "BAND")
-    )
-    return number, *apart
+def _axes_of(unit: Unit) -> list[str]:
+    """Those beyond the first two, slowest first."""
+    return [headers.axis_named(unit.header, axis) for axis in range(len(unit.shape), 2, -1)]

@@ -6,14 +6,15 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import BinaryIO
 
 import numpy as np
 from astropy.io import fits
 
+from bksvd_cli.files import mosaics
 from bksvd_cli.files.conversion import bands
-from bksvd_cli.files.formats import FITS_GZ
 from bksvd_cli.files.formats.fits import headers
 from bksvd_cli.files.formats.fits.headers import Scaling
 from bksvd_cli.files.formats.fits.reading import BLOCK_BYTES, COPY_BYTES, FitsStructure, Unit
@@ -26,7 +27,7 @@ LOSSLESS_FOR_INTEGERS = ("RICE_1", "GZIP_1", "GZIP_2")
 
 
 def write(stream: BinaryIO, output: Output) -> None:
-    if output.format is not FITS_GZ:
+    if output.format.dialect != "gzip":
         _write_units(stream, output)
         return
     with tempfile.TemporaryFile() as plain:  # Headers are amended after their data.
@@ -103,7 +104,7 @@ def _write_picture(
         low, high, untouched = math.inf, -math.inf, True
         for plane in planes:
             raster, nodata = output.read(plane), output.layouts[plane].nodata
-            untouched &= raster.untouched
+            untouched &= plane in output.untouched
             for rows in bands(raster.pixels) if stated else ():
                 band = raster.pixels[rows]
                 unseen = Frame(band, None if nodata is None else band == nodata).unseen()
@@ -181,8 +182,11 @@ def _write_new(stream: BinaryIO, output: Output) -> None:
         scaling.state(header)
         if layout.colours is Colours.RGB:
             header["CTYPE3"] = "RGB"
+        if output.metadata.mosaic:
+            header[mosaics.KEY] = output.metadata.mosaic
         if number == 0:
             headers.stamp(header, output.stamp)
-            for line in "\n".join(output.metadata.comments()).splitlines():
+            text = tuple(item for item in output.metadata.text if item[0] != mosaics.KEY)
+            for line in "\n".join(replace(output.metadata, text=text).comments()).splitlines():
                 header.add_comment(line.encode("unicode_escape").decode())
         _write_picture(stream, output, planes, header, scaling)

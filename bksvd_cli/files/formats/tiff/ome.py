@@ -7,9 +7,10 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bksvd_cli.files.formats.tiff.pages import Code, Placement
+from bksvd_cli.files.metadata import MICROMETRES, SECONDS, Scene
 from bksvd_cli.files.metadata.directories import Tag
 from bksvd_cli.files.planes import Layout, Output
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 AXES = "ZCT"
 TYPES = {"float32": "float", "float64": "double"}  # The integers have NumPy's names.
+STEPS = {"X": "PhysicalSizeX", "Y": "PhysicalSizeY", "Z": "PhysicalSizeZ", "T": "TimeIncrement"}
 
 
 class Place(NamedTuple):
@@ -30,6 +32,13 @@ class Place(NamedTuple):
 def xml_in(tags: Sequence[Tag]) -> bytes | None:
     texts = (tag.text for tag in tags if tag.code == Code.DESCRIPTION)
     return next((text for text in texts if re.search(rb"OME>\s*$", text[-64:])), None)
+
+
+def is_cut(tags: Sequence[Tag]) -> bool:
+    """Whether a description begins as OME-XML and does not end so."""
+    starts = (tag.text[:4096] for tag in tags if tag.code == Code.DESCRIPTION)
+    begun = any(re.match(rb"(?s)\s*<.*<(?:\w+:)?OME\s|\s*<OME\s", start) for start in starts)
+    return begun and not any(b"OME>" in tag.text for tag in tags if tag.code == Code.DESCRIPTION)
 
 
 def _parse(xml: bytes) -> "Document | None":
@@ -97,11 +106,26 @@ def _places(pixels: "Element", own: str | None, pages: int) -> Iterator[Place]:
             yield Place(page + step, position)
 
 
-def placements(xml: bytes, pages: int) -> dict[int, Placement]:
-    """Of each page that the description places."""
+def _scene(pixels: "Element") -> Scene:
+    steps = {}
+    for axis, name in STEPS.items():
+        units, default = (SECONDS, "s") if axis == "T" else (MICROMETRES, "µm")
+        with suppress(ValueError):
+            unit = units.get(pixels.getAttribute(name + "Unit") or default, 0)
+            steps[axis] = unit * float(pixels.getAttribute(name))
+    image: Any = pixels.parentNode
+    return Scene.of(image.getAttribute("Name"), **steps)
+
+
+def has_regions(xml: bytes) -> bool:
+    return re.search(rb"<(?:\w+:)?ROI\b", xml) is not None
+
+
+def placements(xml: bytes, pages: int) -> tuple[dict[int, Placement], tuple[Scene, ...]]:
+    """Of each page that the description places, and the scenes that they lie in."""
     document = _parse(xml)
     if document is None:
-        return {}
+        return {}, ()
     own, found = _own_file(document), {}
     for image, pixels in enumerate(_all(document, "Pixels")):
         names = [channel.getAttribute("Name") for channel in _all(pixels, "Channel")]
@@ -110,8 +134,8 @@ def placements(xml: bytes, pages: int) -> dict[int, Placement]:
             channel = position[AXES.index("C")]
             place = tuple((axis, position[AXES.index(axis)]) for axis in order)
             name = tuple(filter(None, names[channel : channel + 1]))
-            found[page] = Placement((image, channel), place, name)
-    return found
+            found[page] = Placement(channel, place, name if _samples(pixels) == 1 else (), image)
+    return found, tuple(map(_scene, _all(document, "Pixels")))
 
 
 def rewritten(xml: bytes, output: Output) -> bytes | None:

@@ -48,6 +48,8 @@ class Photometric(IntEnum):
     CMYK = 5
     YCBCR = 6
     LAB = 8
+    MOSAIC = 32803
+    LINEAR_RAW = 34892
 
 
 UNSPECIFIED, PREMULTIPLIED_ALPHA, STRAIGHT_ALPHA = 0, 1, 2
@@ -85,6 +87,7 @@ class Page:
     """One directory of the file.
 
     Attributes:
+        decode: gives a region of it, or for None all of it.
         behind: its place in a stack that lists only its first page.
         plane: the plane that it is, or was reduced from; None for a mask.
         parent: the page that lists it as a sub-directory.
@@ -100,14 +103,19 @@ class Page:
     plane: int | None = None
     parent: int | None = None
     reduced: bool = False
+    has_regions: bool = True
+    from_palette: bool = False
 
 
 @dataclass(frozen=True)
 class TiffStructure:
+    """`needs_ome` if a record that no output can keep held the pixel sizes."""
+
     pages: Sequence[Page]
     order: str = "<"
     big: bool = False
     micromanager: Sequence[bytes] | None = None
+    needs_ome: bool = False
 
 
 class Placement(NamedTuple):
@@ -116,3 +124,4 @@ class Placement(NamedTuple):
     channel: Hashable = 0
     place: tuple[tuple[str, int], ...] = ()
     names: tuple[str, ...] = ()
+    scene: int = 0

@@ -11,28 +11,36 @@ from typing import Any, BinaryIO
 import numpy as np
 from tifffile import TiffFile, TiffFrame, TiffPage
 
+from bksvd_cli.files import mosaics
+from bksvd_cli.files.blocks import RecentBlocks
 from bksvd_cli.files.formats import camera_raw
-from bksvd_cli.files.formats.tiff import micromanager, ome, samples
+from bksvd_cli.files.formats.tiff import calibration, geo, imagej, micromanager, ome, samples
 from bksvd_cli.files.formats.tiff.pages import (
     UNCOMPRESSED,
     Code,
     Page,
     PageKind,
+    Photometric,
     Placement,
     TiffStructure,
 )
+from bksvd_cli.files.formats.tiff.segments import SegmentReader, is_sparse
 from bksvd_cli.files.formats.tiff.tags import describe, nodata_in
 from bksvd_cli.files.limits import MAX_PLANES, PixelBudget
-from bksvd_cli.files.metadata import first_stamp
+from bksvd_cli.files.metadata import Scene, first_stamp
 from bksvd_cli.files.metadata.directories import DirectoryReader, Tag, find, number
+from bksvd_cli.files.metadata.exif import MAKER_NOTE, camera_tags
 from bksvd_cli.files.planes import Contents, Layout, Plane, Raster, damaged
-from bksvd_cli.frames import Samples
+from bksvd_cli.frames import Box
 
 DNG_VERSION = 50706
-RAW_PHOTOMETRICS = (32803, 34892)  # A colour filter array, and linear raw.
+
 RAW_COMPRESSIONS = (262, 32767, 32769, 32770, 32772, 34713, 65535)  # Of the camera makers.
 BOUNDED_COMPRESSIONS = (5, 8, 32773, 32946)  # LZW, deflate and PackBits have a best ratio.
 UNNAMED_AXES = "QI"
+# Programs write these last, so a file that was cut short loses them first. Makers' own tags are
+# often wrong in whole files.
+NEEDED = {Code.DESCRIPTION, Code.ICC, Code.XMP, Code.GDAL_NODATA, imagej.RECORDS, *geo.CODES}
 
 
 @dataclass
@@ -49,6 +57,7 @@ class _Axes:
     levels: set[int] = field(default_factory=set)
     planes_behind: dict[int, int] = field(default_factory=dict)
     first: tuple[tuple[str, int], ...] = ()
+    scenes: tuple[Scene, ...] = ()
 
 
 def read_stamp(stream: BinaryIO) -> str | None:
@@ -62,6 +71,8 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     listed = list(_directories(reader))
     if not listed:
         raise damaged("it has no pages")
+    if reader.cut_off & NEEDED or ome.is_cut(listed[0][1]):
+        raise EOFError
     stream.seek(0)
     # Other files of the same data set are inputs of their own, so tifffile must not follow them.
     file = TiffFile(stream, is_ome=False, is_mmstack=False, is_ndtiff=False)
@@ -71,15 +82,17 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     axes = _axes(file, first_tags, [offset for offset, _, parent in listed if parent is None])
     intensities = file.is_imagej or file.is_lsm or file.is_stk or ome.xml_in(first_tags) is not None
 
-    pages: list[Page] = []
+    if all(_is_in_blocks(page) for page in coded):
+        budget.admit_regions(reader.size)
+    recent, pages = RecentBlocks(), list[Page]()
     positions: dict[int | None, int] = {}
     for (offset, tags, parent), source in zip(listed, coded, strict=True):
         positions[offset] = len(pages)
-        page = _page(source, tags, axes, intensities, nodata_in(tags, first_tags))
+        page = _page(source, tags, axes, intensities, nodata_in(tags, first_tags), recent)
         page = replace(page, parent=positions.get(parent))
         count = 1 + axes.planes_behind.get(offset, 0)
         if page.role is PageKind.PLANE and not page.reduced:
-            bounded = source.compression in BOUNDED_COMPRESSIONS and not page.storage.tile
+            bounded = source.compression in BOUNDED_COMPRESSIONS and not _is_in_blocks(source)
             budget.spend(page.layout, count, stored_bytes=reader.size if bounded else None)
         else:
             budget.alone().spend(page.layout)
@@ -88,24 +101,46 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         bare = [tag for tag in tags if tag.code != Code.DESCRIPTION and len(tag.value) <= 8]
         for behind in range(1, count):
             pages.append(
-                replace(page, tags=bare, behind=behind, decode=partial(page.decode, behind))
+                replace(page, tags=bare, behind=behind, decode=partial(page.decode, behind=behind))
             )
 
     assigned = _assign_roles(pages, budget)
     planes = [
-        Plane(
-            page.layout,
-            partial(_with_mask, page, _mask_of(index, assigned)),
-            **axes.placements.get((page.offset, page.behind), Placement())._asdict(),
-        )
+        _plane(page, _mask_of(index, assigned), axes)
         for index, page in enumerate(assigned)
         if page.role is PageKind.PLANE
     ]
     if not planes:
         raise damaged("it holds only masks")
     metadata = describe(assigned, axes.first if _size(axes.first) == len(planes) else ())
-    native = TiffStructure(assigned, reader.order, reader.big, micromanager.read_blocks(reader))
-    return Contents(planes, metadata, native)
+    needs_ome = (file.is_lsm or file.is_stk) and any(scene.spacing for scene in axes.scenes)
+    blocks = micromanager.read_blocks(reader)
+    native = TiffStructure(assigned, reader.order, reader.big, blocks, needs_ome)
+    return Contents(planes, replace(metadata, scenes=axes.scenes), native, close=recent.clear)
+
+
+def _is_in_blocks(page: TiffPage | TiffFrame) -> bool:
+    return page.keyframe is not None and (page.keyframe.is_tiled or is_sparse(page))
+
+
+def _plane(page: Page, mask: Page | None, axes: _Axes) -> Plane:
+    def decode(box: Box | None = None) -> Raster:
+        raster = page.decode(box)
+        return replace(raster, hidden=mask.decode(box).pixels[..., :1] == 0) if mask else raster
+
+    mosaic = mosaics.pattern_in(page.tags)
+    if page.storage.photometric == Photometric.MOSAIC and not find(page.tags, mosaics.CFA_PATTERN):
+        mosaic = "1234"  # A filter whose colours are not named.
+    placement = axes.placements.get((page.offset, page.behind), Placement())
+    if len(placement.names) != page.layout.channels:
+        placement = placement._replace(names=())
+    return Plane(
+        page.layout,
+        decode,
+        mosaic=mosaic if mosaics.can_be_mosaic(page.layout) else None,
+        decode_region=decode if page.has_regions else None,
+        **placement._asdict(),
+    )
 
 
 def _size(axes: Sequence[tuple[str, int]]) -> int:
@@ -122,7 +157,10 @@ def _directories(reader: DirectoryReader) -> Iterator[tuple[int, list[Tag], int 
             tags = reader.read(offset)
             if (
                 find(tags, DNG_VERSION)
-                or number(tags, Code.PHOTOMETRIC, 0) in RAW_PHOTOMETRICS
+                or (
+                    number(tags, Code.PHOTOMETRIC, 0) >= Photometric.MOSAIC
+                    and (parent is not None or find(camera_tags(tags), MAKER_NOTE))
+                )
                 or number(tags, Code.COMPRESSION, 0) in RAW_COMPRESSIONS
             ):
                 raise camera_raw()
@@ -144,16 +182,18 @@ def _axes(file: TiffFile, first_tags: Sequence[Tag], chain: Sequence[int]) -> _A
     """A description that cannot be understood leaves the pages as one plain series."""
     axes = _Axes()
     if (xml := ome.xml_in(first_tags)) is not None:
-        for index, placement in ome.placements(xml, len(chain)).items():
+        placements, axes.scenes = ome.placements(xml, len(chain))
+        for index, placement in placements.items():
             axes.placements[chain[index], 0] = placement
         axes.separate.update(() if file.pages.first.photometric == 2 else chain)
         return axes
     if file.is_imagej:
         _check_imagej(file, len(chain))
+    axes.scenes, channels = calibration.scenes_in(file), calibration.channel_names(file)
     with suppress(Exception):
         for index, series in enumerate(file.series):
             if series.kind not in ("generic", "uniform"):
-                _add_series(axes, index, series)
+                _add_series(axes, index, series, channels)
     return axes
 
 
@@ -166,7 +206,7 @@ def _check_imagej(file: TiffFile, listed: int) -> None:
             raise EOFError
 
 
-def _add_series(axes: _Axes, index: int, series: Any) -> None:
+def _add_series(axes: _Axes, index: int, series: Any, channels: Sequence[str]) -> None:
     page = series.keyframe
     outer = tuple(zip(series.axes, series.shape, strict=True))
     while outer and _size(outer) * page.size > series.size:
@@ -183,8 +223,12 @@ def _add_series(axes: _Axes, index: int, series: Any) -> None:
             behind = position if series.is_truncated else 0
             at = map(int, np.unravel_index(position % _size(outer), lengths))
             place = tuple(zip(names, at, strict=True))
+            channel = dict(place).get("C", 0)
+            named = channels if "C" in inner else channels[channel : channel + 1]
             axes.placements[member.offset, behind] = Placement(
-                (index, dict(place).get("C", 0)), tuple(axis for axis in place if axis[0] != "C")
+                (index, channel),
+                tuple(axis for axis in place if axis[0] != "C"),
+                tuple(filter(None, named)),
             )
             if "S" not in inner and not set(inner) & set(UNNAMED_AXES):
                 axes.separate.add(member.offset)
@@ -193,7 +237,12 @@ def _add_series(axes: _Axes, index: int, series: Any) -> None:
 
 
 def _page(
-    source: TiffPage | TiffFrame, tags: list[Tag], axes: _Axes, tinted: bool, nodata: float | None
+    source: TiffPage | TiffFrame,
+    tags: list[Tag],
+    axes: _Axes,
+    tinted: bool,
+    nodata: float | None,
+    recent: RecentBlocks,
 ) -> Page:
     key: Any = source.keyframe
     is_mask = key.is_mask or key.photometric == 4
@@ -206,30 +255,37 @@ def _page(
         separate=source.offset in axes.separate,
     )
 
-    def decode(behind: int = 0) -> Raster:
-        shaped = _plane_behind(key, behind) if behind else source.asarray(maxworkers=1)
-        return samples.to_raster(shaped.reshape(key.shaped), layout, storage, palette)
+    segments = SegmentReader(source, None if is_mask else nodata, recent)
+
+    def decode(box: Box | None, behind: int = 0) -> Raster:
+        shaped = segments.region(box, behind) if box else segments.whole(behind)
+        return samples.to_raster(shaped, layout, storage, palette)
 
     role = PageKind.MASK if is_mask else PageKind.PLANE
     reduced = key.is_reduced or source.offset in axes.levels
-    return Page(layout, storage, tags, decode, source.offset, role=role, reduced=reduced)
-
-
-def _plane_behind(page: Any, behind: int) -> Samples:
-    file = page.parent
-    file.filehandle.seek(page.dataoffsets[0] + behind * page.nbytes)
-    return file.filehandle.read_array(np.dtype(page.dtype).newbyteorder(file.byteorder), page.size)
+    return Page(
+        layout,
+        storage,
+        tags,
+        decode,
+        source.offset,
+        role=role,
+        reduced=reduced,
+        has_regions=segments.has_regions,
+        from_palette=palette is not None,
+    )
 
 
 def _check_whole(page: TiffPage | TiffFrame, planes: int, file_size: int) -> None:
     """tifffile fills with zeros what a page does not list."""
     key: Any = page.keyframe
     starts, lengths = page.dataoffsets, page.databytecounts
-    if key.compression == UNCOMPRESSED and key.is_contiguous and key.is_final:
+    sparse = is_sparse(page)
+    if key.compression == UNCOMPRESSED and key.is_contiguous and key.is_final and not sparse:
         starts, lengths = starts[:1], (planes * key.nbytes,)
     elif min(len(starts), len(lengths)) < math.prod(key.chunked) and key.compression != 6:
         raise damaged("it lists too few strips or tiles for its size")
-    elif not key.is_tiled and not any(lengths):
+    elif not (key.is_tiled or sparse or any(lengths)):
         raise damaged("a page has no pixels")
     if any(start + length > file_size for start, length in zip(starts, lengths, strict=False)):
         raise EOFError
@@ -279,8 +335,3 @@ def _mask_of(index: int, pages: Sequence[Page]) -> Page | None:
     if following and following.role is PageKind.MASK:
         return following if following.layout.shape == pages[index].layout.shape else None
     return None
-
-
-def _with_mask(page: Page, mask: Page | None) -> Raster:
-    raster = page.decode()
-    return replace(raster, hidden=mask.decode().pixels[..., :1] == 0) if mask else raster

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from tifffile import TIFF, TiffPage
 
 from bksvd_cli.errors import ImageError
+from bksvd_cli.files.blocks import cells_of
 from bksvd_cli.files.formats.tiff.pages import (
     DEFLATE,
     PREMULTIPLIED_ALPHA,
@@ -20,10 +22,10 @@ from bksvd_cli.files.formats.tiff.pages import (
     Storage,
 )
 from bksvd_cli.files.planes import BYTE, WORD, Colours, Layout, Raster
-from bksvd_cli.frames import Samples
+from bksvd_cli.frames import Box, Samples
 from bksvd_cli.parallel import ordered_map
 
-STRIP_BYTES = 2**18
+STRIP_BYTES, BAND_BYTES = 2**18, 2**24
 JPEG_COMPRESSIONS = (6, 7, 33003, 33007, 34892)  # Their decoders turn YCbCr into RGB.
 # Any other compression is lossy or has no encoder, and becomes deflate. The levels favour speed.
 ENCODERS: dict[int, Callable[[Any], Any]] = {
@@ -41,7 +43,8 @@ COLOURS: dict[tuple[int, int], Colours] = {
     (Photometric.GREY, 1): Colours.GREY,
     (Photometric.PALETTE, 1): Colours.GREY,
 }
-OWN_SAMPLES = {0: 1, 1: 1, 2: 3, 3: 1, 4: 1, 5: 4}  # By photometric interpretation; otherwise 3.
+# By photometric interpretation; otherwise 3.
+OWN_SAMPLES = {0: 1, 1: 1, 2: 3, 3: 1, 4: 1, 5: 4, Photometric.MOSAIC: 1}
 
 
 def inspect(
@@ -77,9 +80,15 @@ def inspect(
     colours = COLOURS.get((photometric, channels), fallback)
     if channels == 1 or separate:
         colours = Colours.GREY if channels == 1 else Colours.BANDS
+    nodata = _representable(nodata, dtype)
+    # Other white-is-zero samples are flipped as they are read.
+    inverted = photometric == Photometric.WHITE_IS_ZERO and (
+        dtype.kind != "u" or nodata is not None
+    )
     layout = Layout(
         *(page.imagelength, page.imagewidth, channels, dtype, colours, alphas, top),
-        nodata=_representable(nodata, dtype),
+        nodata=nodata,
+        inverted=inverted,
         premultiplied=PREMULTIPLIED_ALPHA in extras,
     )
     kept = page.compression in ENCODERS
@@ -130,6 +139,7 @@ def _palette(colour_map: Samples, transparent: float | None) -> Samples:
 
 def to_raster(shaped: Samples, layout: Layout, storage: Storage, palette: Samples | None) -> Raster:
     """From tifffile's (separate samples, 1, height, width, interleaved samples)."""
+    layout = replace(layout, height=shaped.shape[2], width=shaped.shape[3])
     samples = np.moveaxis(shaped[:, 0], 0, -1).reshape(*layout.shape, -1)
     samples = samples.astype(BYTE if samples.dtype == np.bool_ else samples.dtype.name, copy=False)
     if palette is not None:
@@ -148,7 +158,7 @@ def _flipped(pixels: Samples, layout: Layout, storage: Storage) -> Samples:
     """Between the stored values and ones that rise steadily; its own inverse."""
     if layout.dtype.kind != "u":
         return pixels
-    if storage.photometric == Photometric.WHITE_IS_ZERO and layout.nodata is None:
+    if storage.photometric == Photometric.WHITE_IS_ZERO and not layout.inverted:
         return layout.white - pixels
     if storage.photometric == Photometric.LAB:  # a and b are signed.
         signs = np.zeros(layout.channels, layout.dtype)
@@ -169,21 +179,29 @@ def rows_per_strip(layout: Layout) -> int:
     return min(max(STRIP_BYTES // row_bytes, 1), layout.height)
 
 
-def encode(raster: Raster, layout: Layout, storage: Storage, order: str) -> Iterator[bytes]:
-    """The strips or tiles, in the order of the file."""
-    samples = Raster(_flipped(raster.pixels, layout, storage), raster.alpha).joined()
-    alphas = storage.alpha_samples(samples.shape[2])
-    places = [index for index in range(samples.shape[2]) if index not in alphas] + alphas
-    if places != sorted(places):
-        samples = samples[..., np.argsort(places)]
+def encode(
+    read: Callable[[Box], Raster], layout: Layout, storage: Storage, order: str
+) -> Iterator[bytes]:
+    """The strips or tiles, in the order of the file. They are read a few at a time."""
+    count = layout.channels + layout.alphas
+    alphas = storage.alpha_samples(count)
+    places = [index for index in range(count) if index not in alphas] + alphas
     rows, columns = storage.tile or (rows_per_strip(layout), layout.width)
-    blocks = (
-        layer[top : top + rows, left : left + columns]
-        for layer in (np.dsplit(samples, samples.shape[2]) if storage.planar else [samples])
-        for top in range(0, layout.height, rows)
-        for left in range(0, layout.width, columns)
-    )
-    return ordered_map(partial(_encode_block, layout, storage, order), blocks)
+    pixels = BAND_BYTES // (count * layout.dtype.itemsize)
+    band_columns = max(pixels // (rows * columns), 1) * columns
+    band = rows * max(band_columns // layout.width, 1), band_columns
+
+    def blocks() -> Iterator[Samples]:
+        for layer in [slice(i, i + 1) for i in range(count)] if storage.planar else [slice(None)]:
+            for box in cells_of(layout.box, band):
+                raster = read(box)
+                samples = Raster(_flipped(raster.pixels, layout, storage), raster.alpha).joined()
+                if places != sorted(places):
+                    samples = samples[..., np.argsort(places)]
+                for block in cells_of(box, (rows, columns)):
+                    yield samples[(*block.within(box).slices, layer)]
+
+    return ordered_map(partial(_encode_block, layout, storage, order), blocks())
 
 
 def _encode_block(layout: Layout, storage: Storage, order: str, block: Samples) -> bytes:

@@ -1,12 +1,11 @@
 """The tags that describe a page's picture: what they say, and how an output must change them."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from bksvd_cli.files.formats.tiff import geo, ome
+from bksvd_cli.files.formats.tiff import geo, imagej, ome
 from bksvd_cli.files.formats.tiff.pages import Code, Page, PageKind, Photometric
 from bksvd_cli.files.metadata import Metadata, exif, is_stamp
 from bksvd_cli.files.metadata.directories import (
@@ -18,6 +17,7 @@ from bksvd_cli.files.metadata.directories import (
     with_tags,
 )
 from bksvd_cli.files.metadata.previews import blank_jpegs, clean_photoshop, clean_xmp
+from bksvd_cli.files.mosaics import pattern_tags
 from bksvd_cli.files.planes import Layout, Output
 
 # How the pixels were coded: the writer states its own. Fax options, free space, JPEG, LERC.
@@ -32,8 +32,7 @@ CODING = frozenset(
 YCBCR = range(529, 533)
 DIRECTORY_KINDS = (13, 18)
 EXTREMES = (280, 281, 340, 341)  # The least and greatest sample.
-IMAGEJ_EXTRAS = (50838, 50839)  # Display ranges, regions and overlays.
-IN_SAMPLE_UNITS = (291, 301, 336, Code.COLOUR_MAP, *IMAGEJ_EXTRAS)  # With response curves.
+IN_SAMPLE_UNITS = (291, 301, 336)  # Response curves, and the range of dots.
 CAMERA = (271, 272, 315, 33432, EXIF_DIRECTORY, GPS_DIRECTORY)  # With artist and copyright.
 ALSO_IN_EXIF = (exif.ORIENTATION, 305, 306)  # Software and date.
 TEXT_KEYS = {Code.DESCRIPTION: "Description", Code.DOCUMENT_NAME: "Title", 285: "Page"}
@@ -54,7 +53,6 @@ PARTICULAR = {
     51123: "Micro-Manager metadata",
 }
 CLEANERS = {int(Code.XMP): clean_xmp, int(Code.PHOTOSHOP): clean_photoshop}
-IMAGEJ = b"ImageJ="
 
 
 def nodata_in(tags: Sequence[Tag], first_tags: Sequence[Tag]) -> float | None:
@@ -65,11 +63,11 @@ def nodata_in(tags: Sequence[Tag], first_tags: Sequence[Tag]) -> float | None:
     return None
 
 
-def _dialect(tag: Tag) -> str | None:
+def dialect_of(tag: Tag) -> str | None:
     """The name of the metadata that a description holds for programs, not for people."""
     if tag.code != Code.DESCRIPTION:
         return None
-    if tag.text.startswith(IMAGEJ):
+    if imagej.is_description(tag):
         return "ImageJ metadata"
     return "OME metadata" if ome.xml_in([tag]) else "axes" if _shaped(tag.text) else None
 
@@ -86,10 +84,11 @@ def _shaped(text: bytes) -> dict | None:
 
 def describe(pages: Sequence[Page], axes: tuple[tuple[str, int], ...]) -> Metadata:
     tags = without_previews(next(page for page in pages if page.role is PageKind.PLANE).tags)
+    regions = ("OME's regions of interest",) * ome.has_regions(ome.xml_in(tags) or b"")
     values = {tag.code: tag.value for tag in tags}
     from_camera = any(code in values for code in CAMERA)
     text_keys = TEXT_KEYS if from_camera else TEXT_KEYS | TEXT_KEYS_WITHOUT_EXIF
-    particular = [PARTICULAR.get(tag.code) or _dialect(tag) for tag in tags]
+    particular = [PARTICULAR.get(tag.code) or dialect_of(tag) for tag in tags]
     particular = [name for name in particular if name != "axes" or axes]
     dropped = [DROPPED.get(tag.code) for page in pages for tag in page.tags]
     for page in pages:
@@ -107,12 +106,15 @@ def describe(pages: Sequence[Page], axes: tuple[tuple[str, int], ...]) -> Metada
         tuple(
             (text_keys[tag.code], tag.text.decode(errors="replace"))
             for tag in tags
-            if tag.code in text_keys and tag.text and not _dialect(tag)
+            if tag.code in text_keys and tag.text and not dialect_of(tag)
         ),
         exif.orientation_in(tags),
         axes=axes,
         particular=tuple(dict.fromkeys(filter(None, particular))),
         dropped=tuple(dict.fromkeys(filter(None, dropped))),
+        from_palette=any(page.from_palette for page in pages if page.role is PageKind.PLANE),
+        dropped_by_crop=(*imagej.dropped_by_crop(tags), *regions),
+        dropped_by_depth=imagej.dropped_by_depth(tags),
     )
 
 
@@ -164,6 +166,7 @@ def _new_values(metadata: Metadata, layout: Layout) -> Iterator[Tag]:
         yield Tag.of(exif.ORIENTATION, Kind.SHORT, metadata.orientation)
     if layout.nodata is not None:
         yield Tag.ascii(Code.GDAL_NODATA, repr(layout.nodata).encode())
+    yield from pattern_tags(metadata.mosaic if layout.channels == 1 else None)
     if metadata.resolution:
         yield from exif.resolution_tags(metadata.resolution)
 
@@ -191,17 +194,18 @@ def kept_tags(page: Page, target: Layout, output: Output, *, untouched: bool) ->
     false: set[int] = set() if untouched and not retyped and not output.crop else {*EXTREMES}
     if new_units:
         false.update(IN_SAMPLE_UNITS)
-    if output.crop:
-        false.update(IMAGEJ_EXTRAS)
+    records = [*imagej.PLACED * bool(output.crop), *imagej.IN_SAMPLE_UNITS * new_units]
     if output.measures:
         false.add(Code.ICC)
-    if page.storage.photometric != Photometric.PALETTE or retyped:
+    # ImageJ's lookup table spans the display range, whatever the type.
+    tints = imagej.describes(output.native.pages[0].tags) and target.channels == 1
+    if (page.storage.photometric != Photometric.PALETTE or retyped) and not tints:
         false.add(Code.COLOUR_MAP)
     if page.storage.photometric != Photometric.YCBCR:
         false.update(YCBCR)
 
     tags = []
-    for tag in _descriptive(page.tags):
+    for tag in imagej.without_records(_descriptive(page.tags), records):
         if tag.code in false or (tag.code == Code.FILL_ORDER and tag.numbers != [1]):
             continue
         if tag.code == Code.DESCRIPTION:
@@ -226,10 +230,8 @@ def kept_tags(page: Page, target: Layout, output: Output, *, untouched: bool) ->
 def _description(
     tag: Tag, page: Page, target: Layout, output: Output, new_units: bool
 ) -> bytes | None:
-    if tag.text.startswith(IMAGEJ):
-        return (
-            re.sub(rb"(?m)^(min|max|c[f\d]|vunit)=.*\n?", b"", tag.text) if new_units else tag.text
-        )
+    if imagej.is_description(tag):
+        return imagej.without_units(tag.text) if new_units else tag.text
     if ome.xml_in([tag]):
         return ome.rewritten(tag.text, output)
     record = _shaped(tag.text)

@@ -1,12 +1,15 @@
 """Write pages one at a time. The directories come last, so ImageJ finds its pixels in one run."""
 
+import io
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import BinaryIO
 
-from bksvd_cli.files.formats.tiff import micromanager, pyramids, samples
+from bksvd_cli.files import pyramids
+from bksvd_cli.files.formats.tiff import imagej, micromanager, ome, samples
+from bksvd_cli.files.formats.tiff.ome_writing import new_xml
 from bksvd_cli.files.formats.tiff.pages import (
     STRAIGHT_ALPHA,
     UNCOMPRESSED,
@@ -20,18 +23,22 @@ from bksvd_cli.files.formats.tiff.pages import (
 )
 from bksvd_cli.files.formats.tiff.tags import (
     axes_tag,
+    dialect_of,
     kept_tags,
     new_tags,
     page_shape,
     stamped,
     without_previews,
 )
-from bksvd_cli.files.metadata.directories import DirectoryWriter, Kind, Tag, find
-from bksvd_cli.files.metadata.exif import place_maker_note
+from bksvd_cli.files.metadata.directories import DirectoryWriter, Kind, Tag, find, with_tags
+from bksvd_cli.files.metadata.exif import place_maker_note, resolution_tags
 from bksvd_cli.files.planes import Colours, Layout, Output, Raster
+from bksvd_cli.frames import Box
 
 CLASSIC_BYTES = 2**32 - 2**27  # Offsets have 32 bits; the rest is room for the directories.
 LZW_GROWTH = 1.5  # The most by which compression enlarges noise.
+TILED_PIXELS, TILE = 2**27, (512, 512)  # Viewers read so large a new page by region.
+MICROMETRES_PER_INCH = 25400
 SAMPLE_FORMATS = {"u": 1, "i": 2, "f": 3}
 PHOTOMETRICS = {Colours.RGB: Photometric.RGB, Colours.CMYK: Photometric.CMYK}
 
@@ -51,6 +58,10 @@ def write(stream: BinaryIO, output: Output) -> None:
     pages = native.pages
     same_samples = [plane.layout for plane in output.source.planes] == list(output.layouts)
     big = native.big or _most_bytes(pages, output) > CLASSIC_BYTES
+    as_ome = output.format.dialect == "ome" or native.needs_ome
+    if big and not (native.big or as_ome) and _is_plain_imagej(pages):
+        _write_long_imagej(stream, native, output)
+        return
     blocks = native.micromanager if same_samples and not output.measures and not big else None
     writer = DirectoryWriter(stream, native.order, big)
     if blocks:
@@ -58,23 +69,48 @@ def write(stream: BinaryIO, output: Output) -> None:
     place_maker_note(writer, without_previews(pages[0].tags))
 
     written: dict[int, _Written] = {}
-    for index, layout, raster, untouched in _rasters(pages, output):
+    for index, layout, read, untouched in _rasters(pages, output):
         page = pages[index]
         tags = kept_tags(page, layout, output, untouched=untouched) if output.native else page.tags
         room = None
         if blocks and written:
             room = writer.append(bytes(writer.table_size(micromanager.TAGS_IN_A_PAGE)))
-        coding = _write_pixels(writer, raster, layout, _storage(page, layout, output), page)
+        coding = _write_pixels(writer, read, layout, _storage(page, layout, output), page)
         written[index] = _Written([*tags, *coding], room)
-    offsets = _write_directories(writer, pages, written, output)
+    offsets = _write_directories(writer, pages, written, output, as_ome)
     if blocks:
         micromanager.finish(writer, blocks, {pages[i].offset: at for i, at in offsets.items()})
 
 
+def _is_plain_imagej(pages: Sequence[Page]) -> bool:
+    alike = {(page.layout, page.role) for page in pages} == {(pages[0].layout, PageKind.PLANE)}
+    return alike and imagej.describes(pages[0].tags) and pages[0].layout.nbytes < 2**32
+
+
+def _write_long_imagej(stream: BinaryIO, native: TiffStructure, output: Output) -> None:
+    """ImageJ cannot open BigTIFF. Past 4 GB it lists one page, and finds the rest behind that."""
+    page, layout = native.pages[0], output.layouts[0]
+    storage = replace(
+        _storage(page, layout, output), compression=UNCOMPRESSED, tile=None, planar=False
+    )
+    tags = stamped(kept_tags(page, layout, output, untouched=False), output.stamp)
+
+    def head(start: int) -> bytes:
+        writer = DirectoryWriter(buffer := io.BytesIO(), native.order)
+        coding = _coding(writer, layout, storage, page, [start], [layout.nbytes])
+        writer.chain([writer.write([*tags, *coding])])
+        return buffer.getvalue()
+
+    stream.write(head(len(head(0))))
+    for plane in range(len(output.layouts)):
+        read = partial(output.region, plane)
+        stream.writelines(samples.encode(read, layout, storage, native.order))
+
+
 def _new_page(output: Output, plane: int) -> Page:
-    layout = output.layouts[plane]
-    read = partial(output.read, plane)
-    return Page(layout, _plain_storage(layout), new_tags(output, plane), read, plane=plane)
+    layout, read = output.layouts[plane], partial(output.region, plane)
+    storage = replace(_plain_storage(layout), tile=TILE if layout.box.area > TILED_PIXELS else None)
+    return Page(layout, storage, new_tags(output, plane), read, plane=plane)
 
 
 def _plain_storage(layout: Layout) -> Storage:
@@ -91,10 +127,7 @@ def _storage(page: Page, layout: Layout, output: Output) -> Storage:
         plain = _plain_storage(layout)
         return replace(storage, photometric=plain.photometric, extras=plain.extras)
     if by_convention and (layout.dtype, layout.top) != (page.layout.dtype, page.layout.top):
-        inverted = (
-            storage.photometric == Photometric.WHITE_IS_ZERO and page.layout.dtype.kind != "u"
-        )
-        return storage if inverted else replace(storage, photometric=Photometric.GREY)
+        return storage if layout.inverted else replace(storage, photometric=Photometric.GREY)
     return storage
 
 
@@ -109,47 +142,64 @@ def _most_bytes(pages: Sequence[Page], output: Output) -> float:
     return total
 
 
-def _rasters(pages: Sequence[Page], output: Output) -> Iterator[tuple[int, Layout, Raster, bool]]:
-    """Each page to write, with its layout, its samples, and whether these are as they were."""
+def _rasters(
+    pages: Sequence[Page], output: Output
+) -> Iterator[tuple[int, Layout, Callable[[Box], Raster], bool]]:
+    """Each page to write, with its layout, its regions, and whether these are as they were."""
     levels = defaultdict(list)
     for index, page in enumerate(pages):
         if page.role is PageKind.REDUCED and not output.crop and not output.measures:
             levels[page.plane].append(index)
     for index, page in enumerate(pages):
         if page.role is PageKind.PLANE and page.plane is not None:
-            layout, raster = output.layouts[page.plane], output.read(page.plane)
-            untouched = raster.untouched
-            yield index, layout, raster, untouched
+            layout, read = output.layouts[page.plane], partial(output.region, page.plane)
+            untouched = page.plane in output.untouched
+            yield index, layout, read, untouched
             for level in levels[page.plane]:
                 old = pages[level].layout
                 new = replace(layout, height=old.height, width=old.width)
-                copy = untouched and new == old
-                yield (
-                    level,
-                    new,
-                    pages[level].decode() if copy else pyramids.reduce(raster, new),
-                    copy,
-                )
+                if untouched and new == old and pages[level].has_regions:
+                    yield level, new, pages[level].decode, True
+                else:
+                    edges = list(map(pyramids.even_edges, layout.shape, new.shape))
+                    yield level, new, partial(pyramids.reduce, read, edges, new), False
         elif (
             page.role is PageKind.MASK
             and not output.measures
             and not (output.crop and page.reduced)
+            and (part := (output.crop or page.layout.box).overlap(page.layout.box))
         ):
-            mask = page.decode().pixels
-            mask = mask[output.crop.slices] if output.crop else mask
-            if mask.size:
-                layout = replace(page.layout, height=mask.shape[0], width=mask.shape[1])
-                yield index, layout, Raster(mask), True
+            layout = replace(page.layout, height=part.shape[0], width=part.shape[1])
+            yield index, layout, partial(_part_of, page, part), True
+
+
+def _part_of(page: Page, part: Box, box: Box) -> Raster:
+    return page.decode(box.within(Box(-part.top, -part.left, 0, 0)))
 
 
 def _write_pixels(
-    writer: DirectoryWriter, raster: Raster, layout: Layout, storage: Storage, page: Page
+    writer: DirectoryWriter,
+    read: Callable[[Box], Raster],
+    layout: Layout,
+    storage: Storage,
+    page: Page,
 ) -> list[Tag]:
     """Append the samples, and return the tags that say how they are stored."""
     starts, lengths = [], []
-    for block in samples.encode(raster, layout, storage, writer.order):
+    for block in samples.encode(read, layout, storage, writer.order):
         starts.append(writer.append(block, aligned=False))
         lengths.append(len(block))
+    return _coding(writer, layout, storage, page, starts, lengths)
+
+
+def _coding(
+    writer: DirectoryWriter,
+    layout: Layout,
+    storage: Storage,
+    page: Page,
+    starts: list[int],
+    lengths: list[int],
+) -> list[Tag]:
     count, rows = layout.channels + layout.alphas, samples.rows_per_strip(layout)
     if storage.compression == UNCOMPRESSED and not storage.tile:  # ImageJ wants a single strip.
         step, rows = len(starts) // (count if storage.planar else 1), layout.height
@@ -185,7 +235,11 @@ def _write_pixels(
 
 
 def _write_directories(
-    writer: DirectoryWriter, pages: Sequence[Page], written: dict[int, _Written], output: Output
+    writer: DirectoryWriter,
+    pages: Sequence[Page],
+    written: dict[int, _Written],
+    output: Output,
+    as_ome: bool,
 ) -> dict[int, int]:
     """Write and link them, and return the offset of each page in the main chain."""
     children: dict[int | None, list[int]] = defaultdict(list)
@@ -200,6 +254,8 @@ def _write_directories(
             tags = [*tags, Tag.of(Code.SUB_DIRECTORIES, writer.offset_kind, nested)]
         if index == chain[0]:
             tags = stamped(tags, output.stamp)
+            if as_ome and not ome.xml_in(tags):
+                tags = _with_ome(tags, [pages[index] for index in chain], output)
             if output.metadata.axes and not find(tags, Code.DESCRIPTION):
                 shape, inner = page_shape(output.layouts[0], pages[index].storage.planar)
                 tags.append(axes_tag(output.metadata.axes, shape, inner))
@@ -207,3 +263,21 @@ def _write_directories(
         offsets[index] = writer.write(tags, room if fits else None)
     writer.chain(list(offsets.values()))
     return offsets
+
+
+def _with_ome(tags: Sequence[Tag], chain: Sequence[Page], output: Output) -> list[Tag]:
+    """With OME-XML as the description. A caption that stood there moves into the XML."""
+    old = [tag for tag in tags if tag.code == Code.DESCRIPTION and not dialect_of(tag)]
+    caption = b"\n".join(tag.text for tag in old).decode(errors="replace")
+    numbers = {
+        page.plane: number
+        for number, page in enumerate(chain)
+        if page.role is PageKind.PLANE and page.plane is not None
+    }
+    new = [Tag.ascii(Code.DESCRIPTION, new_xml(output, numbers, caption))]
+    steps = dict(output.metadata.scenes[0].spacing) if output.metadata.scenes else {}
+    if "X" in steps and "Y" in steps:  # For readers that know nothing of OME.
+        new += resolution_tags(
+            (MICROMETRES_PER_INCH / steps["X"], MICROMETRES_PER_INCH / steps["Y"])
+        )
+    return with_tags(tags, *new)

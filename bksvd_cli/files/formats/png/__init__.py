@@ -6,28 +6,28 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import cache, partial
 from typing import BinaryIO, NamedTuple
 
 import imagecodecs
 import numpy as np
 
 from bksvd_cli.files.conversion import bands
-from bksvd_cli.files.limits import PixelBudget
-from bksvd_cli.files.metadata import DEFAULT_DURATION, first_stamp
-from bksvd_cli.files.metadata.png_chunks import (
+from bksvd_cli.files.formats.animations import Animation, frames_in_time, shows_through
+from bksvd_cli.files.formats.png.chunks import (
     STAMP_KEY,
     Chunk,
     chunks_for,
     describe,
     kept_chunks,
 )
+from bksvd_cli.files.formats.png.frames import FRAME_CONTROL, layers_of
+from bksvd_cli.files.limits import PixelBudget
+from bksvd_cli.files.metadata import DEFAULT_DURATION, first_stamp
 from bksvd_cli.files.planes import BYTE, WORD, Contents, Layout, Output, Plane, Raster, damaged
-from bksvd_cli.frames import Samples
+from bksvd_cli.frames import Box, Samples
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 HEADER = struct.Struct(">IIBBBBB")
-FRAME_CONTROL = struct.Struct(">IIIIIHHBB")
 PALETTE_TYPE = 3
 SAMPLES_BY_TYPE = {0: 1, 4: 2, 2: 3, 6: 4, PALETTE_TYPE: 3}
 TYPE_BY_SAMPLES = {1: 0, 2: 4, 3: 2, 4: 6}
@@ -46,8 +46,8 @@ class PngStructure(NamedTuple):
     animated: bool
 
 
-def _chunks(stream: BinaryIO) -> Iterator[Chunk]:
-    """Every chunk, with the pixel data left empty."""
+def _chunks(stream: BinaryIO, *, with_pixels: bool = False) -> Iterator[Chunk]:
+    """Every chunk, by default with the pixel data left empty."""
     size = stream.seek(0, io.SEEK_END)
     position, kind = len(SIGNATURE), b""
     while kind != b"IEND":
@@ -57,15 +57,20 @@ def _chunks(stream: BinaryIO) -> Iterator[Chunk]:
         position += length + 12
         if position > size:
             raise EOFError
-        data = b"" if kind in (b"IDAT", b"fdAT") else stream.read(length)
+        pixels = kind in (b"IDAT", b"fdAT")
+        data = stream.read(length) if with_pixels or not pixels else b""
         if not data or _checksum(kind, data) == stream.read(4):
             yield Chunk(kind, data)
-        elif kind[:1].isupper():
+        elif pixels or kind[:1].isupper():
             raise damaged("a checksum does not match")
 
 
 def _checksum(kind: bytes, data: bytes | memoryview) -> bytes:
     return zlib.crc32(data, zlib.crc32(kind)).to_bytes(4)
+
+
+def _encoded(kind: bytes, data: bytes | memoryview) -> list[bytes | memoryview]:
+    return [len(data).to_bytes(4), kind, data, _checksum(kind, data)]
 
 
 def read_stamp(stream: BinaryIO) -> str | None:
@@ -82,33 +87,24 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     layout = _layout(height, width, depth, colour_type, by_kind.get(b"tRNS"))
     first_pixels = kinds.index(b"IDAT")
     animated = b"acTL" in kinds[:first_pixels] and b"fcTL" in kinds
-    durations: list[float | None] = [None]
-    if animated:
-        durations = [_duration(data) for kind, data in chunks if kind == b"fcTL"]
-        if b"fcTL" not in kinds[:first_pixels]:  # A still for viewers that do not animate.
-            durations.insert(0, None)
-        layout = replace(layout, key=None)
-    budget.spend(layout, len(durations), stored_bytes=stream.seek(0, io.SEEK_END))
+    # Pixels that no frame control precedes are a still, for viewers that do not animate.
+    has_still = not animated or b"fcTL" not in kinds[:first_pixels]
+    count = has_still + (kinds.count(b"fcTL") if animated else 0)
+    budget.spend(layout, count, stored_bytes=stream.seek(0, io.SEEK_END))
+    planes = _frames(stream, replace(layout, key=None)) if animated else []
+    layout = planes[0].layout if planes else layout
 
-    @cache
-    def animation() -> Samples:
+    def still() -> Raster:
         stream.seek(0)
-        return imagecodecs.apng_decode(stream.read()).reshape(len(durations), height, width, -1)
-
-    def decode(index: int) -> Raster:
-        stream.seek(0)
-        samples = animation()[index] if animated else imagecodecs.png_decode(stream.read())
-        if layout.top is not None:  # The decoder stretches to 8 bits.
-            samples = samples // (255 // layout.top)
+        samples = _decode(stream.read(), layout).reshape(height, width, -1)
+        if samples.shape[2] < layout.channels + layout.alphas:
+            samples = np.pad(samples, [(0, 0), (0, 0), (0, 1)], constant_values=layout.white)
         return Raster.split(samples, layout)
 
-    planes = [
-        Plane(layout, partial(decode, index), duration=duration)
-        for index, duration in enumerate(durations)
-    ]
+    planes = [Plane(layout, still, channel="still")] * has_still + planes
     palette = by_kind.get(b"PLTE") if colour_type == PALETTE_TYPE else None
     before, after = kept_chunks(chunks[:first_pixels]), kept_chunks(chunks[first_pixels:])
-    metadata = describe([*before, *after], kinds)
+    metadata = replace(describe([*before, *after], kinds), from_palette=palette is not None)
     if animated:
         metadata = replace(metadata, plays=int.from_bytes(by_kind[b"acTL"][4:8]))
     return Contents(planes, metadata, PngStructure(before, after, palette, animated))
@@ -127,14 +123,28 @@ def _layout(height: int, width: int, depth: int, colour_type: int, clear: bytes 
     return Layout.plain(height, width, samples + 1, dtype, top=top, key=key)
 
 
-def _duration(control: bytes) -> float:
-    *_, numerator, denominator, _, _ = FRAME_CONTROL.unpack(control)
-    return 1000 * numerator / (denominator or 100)
+def _decode(data: bytes, layout: Layout) -> Samples:
+    samples = imagecodecs.png_decode(data)
+    return samples // (255 // layout.top) if layout.top else samples  # It stretches to 8 bits.
+
+
+def _frames(stream: BinaryIO, layout: Layout) -> list[Plane]:
+    chunks = list(_chunks(stream, with_pixels=True))
+    colours = [chunk for chunk in chunks if chunk.kind in (b"PLTE", b"tRNS")]
+
+    def decode(box: Box, rows: bytes) -> Samples:
+        header = struct.pack(">II", *box.shape[::-1]) + chunks[0].data[8:]
+        own = [(b"IHDR", header), *colours, (b"IDAT", rows), (b"IEND", b"")]
+        return _decode(SIGNATURE + b"".join(b"".join(_encoded(*chunk)) for chunk in own), layout)
+
+    layers, durations = layers_of(chunks, layout, decode)
+    shown = replace(layout, alphas=1) if shows_through(layers, layout.box) else layout
+    return frames_in_time(shown, Animation(layers, shown, shown.channels + 1).show, durations)
 
 
 def write(stream: BinaryIO, output: Output) -> None:
     def put(kind: bytes, data: bytes | memoryview) -> None:
-        stream.writelines([len(data).to_bytes(4), kind, data, _checksum(kind, data)])
+        stream.writelines(_encoded(kind, data))
 
     layout, native = output.layouts[0], output.native
     samples = layout.channels + (0 if layout.key else layout.alphas)

@@ -10,11 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from bksvd_cli.files.limits import PixelBudget
-from bksvd_cli.files.metadata import first_stamp
-from bksvd_cli.files.metadata.directories import DirectoryReader, Kind, Tag, find
-from bksvd_cli.files.metadata.exif import from_tags
-from bksvd_cli.files.metadata.jpeg_segments import (
+from bksvd_cli.files.formats.jpeg.segments import (
     ADOBE,
     APP0,
     APP2,
@@ -25,6 +21,10 @@ from bksvd_cli.files.metadata.jpeg_segments import (
     kept_segments,
     segments_for,
 )
+from bksvd_cli.files.limits import PixelBudget
+from bksvd_cli.files.metadata import first_stamp
+from bksvd_cli.files.metadata.directories import DirectoryReader, Kind, Tag, find
+from bksvd_cli.files.metadata.exif import from_tags
 from bksvd_cli.files.planes import (
     BYTE,
     WORD,

@@ -189,7 +189,8 @@ def _updated(chunk: Chunk, output: Output, palette: bytes | None) -> Chunk | Non
         )
         levels = [min(level, source.white) * target.white // source.white for level in levels]
         return Chunk(chunk.kind, struct.pack(f">{len(levels)}H", *levels))
-    if chunk.kind == b"sBIT" and palette and target.alphas:
-        chunk = Chunk(chunk.kind, chunk.data + bytes([8]))
+    if chunk.kind == b"sBIT" and target.alphas and not target.key:
+        # Transparency that was an entry of a palette, or a key, has become a channel.
+        chunk = Chunk(chunk.kind, chunk.data.ljust(target.channels + 1, bytes([target.bits])))
     changed = (source.white, source.key) != (target.white, target.key)
     return None if changed and chunk.kind in IN_SAMPLE_UNITS else chunk
