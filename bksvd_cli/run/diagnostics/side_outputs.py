@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bksvd_cli.files.figures import comparison, maps
-from bksvd_cli.files.formats import FITS, PNG, TIFF, Format
+from bksvd_cli.files.formats import PNG, TIFF, Format
 from bksvd_cli.files.output_spec import OutputSpec, map_spec
 from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.files.writer import ImageWriter, write_figure
@@ -34,7 +34,7 @@ def side_outputs(
         if not (target := task.writes.get(role)):
             continue
         format = target.format or TIFF
-        if format.module in (TIFF.module, FITS.module):
+        if format.maps:
             checks.append(FloatMap(role, map_spec(spec, format), values, delivery, resources))
         else:
             shown = _captions(picture, MAP_PLANES)

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from functools import partial
 
 from bksvd_cli.errors import FileError, blaming
-from bksvd_cli.files.formats import JPEG
 from bksvd_cli.files.output_spec import OutputSpec, lossless_format, output_spec
 from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.files.writer import ImageWriter
@@ -56,7 +55,7 @@ def _write_outputs(
         fits = _fits(job, task, picture)
         checks = checks_for(job.settings, task, spec, delivery, job.max_pixels, resources)
         stamp = _stamp(job, task)
-        picture.read(0)  # While another file has the CPUs, and before any folder is made.
+        picture.begin_reading()  # While another file has the CPUs, and before any folder is made.
         delivery.prepare()
 
         with grant.computing():
@@ -82,6 +81,7 @@ def _write_outputs(
         warnings = [text for each in fitted for text in each.warnings]
         result.warnings.extend(dict.fromkeys([*warnings, *spec.notes]))
         _report_filling(job, task, spec, filled, result)
+        result.notes.extend(spec.changes)
         for check in checks:
             check.conclude(stamp, result)
         sides = {role: to.label for role, to in task.writes.items() if role is not Role.OUTPUT}
@@ -179,7 +179,7 @@ def _report_filling(
         others = sum(plane.layout.shape != spec.picture.shape for plane in spec.picture.planes)
         if others and Role.MASK in task.reads:
             result.warnings.append(f"Not filled: {others} page(s) of another size than the mask.")
-        if spec.format is JPEG or (spec.picture.lossy and spec.keeps_format):
+        if spec.format.lossy or (spec.picture.lossy and spec.keeps_format):
             result.warnings.append("The format is lossy, so pixels outside the mask change too.")
     elif job.settings.hot_pixels:
         result.figures.update(hot_pixels=filled)

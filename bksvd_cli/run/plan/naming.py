@@ -34,7 +34,8 @@ def of_restoring(
 
     def format_for(name: str, source: Source) -> Format | None:
         named, suffix = format_of(Path(name).name), Path(name).suffix
-        if named and chosen and named is not chosen:
+        refines = named and chosen and named.is_like(chosen) and named.dialect == "ome"
+        if named and chosen and named is not chosen and not refines:
             raise UsageError(f"--format {format} contradicts the extension of {name}.")
         if not (named or chosen) and suffix not in ("", source.name.suffix):
             raise UsageError(
@@ -104,7 +105,7 @@ def _format_by_extension(name: str, default: Format) -> Format:
 
 def _as_floats(source: Source) -> tuple[str, Format]:
     own = format_of(source.name.name)
-    format = FITS if own and own.module == FITS.module else TIFF
+    format = FITS if own and own.is_like(FITS) else TIFF
     return format.suffixes[0], format
 
 
