@@ -12,7 +12,7 @@ from bksvd_cli.errors import ImageError
 ICC, EXIF, XMP = "ICC profile", "EXIF", "XMP"
 RESOLUTION, TEXT, TIMING, NODATA = "resolution", "text", "animation timing", "no-data value"
 MOSAIC, SPACING, NAMES = "Bayer pattern", "pixel sizes", "channel names"
-ACQUISITION = "the microscope's settings"
+ACQUISITION, COLOUR_CODE = "the microscope's settings", "colour space code"
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +20,16 @@ class Format:
     """A file format, and the most that it can hold.
 
     Attributes:
-        module: in `formats`, with `read`, `write` and `read_stamp`. Dialects share one.
+        module: in `formats`, with `read`, and unless it is only read `write` and
+            `read_stamp`. Dialects share one.
         suffixes: the usual one first.
         signature: a pattern for the start of a file.
         dialect: tells the module which of its formats to write.
         needs: the extra that installs its library, and the library's module.
+        written_as: for a format that is only read, the nearest one that loses nothing.
         types: NumPy's names for the types of sample; None for any.
         tops: the highest values, short of their type's, that it can state.
+        top_is_white: such samples are scaled to a wider type, where counts would be kept.
         bilevel: it holds plain grey of one bit.
         channels: the counts of channels beside alpha; None for any.
         alphas: how many alpha channels it holds; `soft_alpha` if they may be partly opaque.
@@ -36,7 +39,9 @@ class Format:
         longest_block: of EXIF or XMP, in bytes.
         orientation: as in EXIF; the order in which a new file stores the upright picture.
         any_orientation: a new file can state another, in a tag that readers of maps respect.
-        lossy: writing always changes the pixels.
+        lossy: writing always changes the pixels; `may_be_lossy` if it does for some files.
+        sensor_data: it holds only what a camera's sensor saw, before development.
+        store: it is a folder of many files.
         quantised: it holds only 256 colours a frame.
         maps: it suits floats that measure a picture, such as its uncertainty.
         regions: it is written region by region, so a plane need not fit in memory.
@@ -48,8 +53,10 @@ class Format:
     signature: bytes | None = None
     dialect: str | None = None
     needs: tuple[str, str] | None = None
+    written_as: "Format | None" = None
     types: tuple[str, ...] | None = ("uint8",)
     tops: Container[int] = ()
+    top_is_white: bool = False
     bilevel: bool = False
     channels: tuple[int, ...] | None = (1, 3)
     cmyk: bool = False
@@ -63,6 +70,9 @@ class Format:
     orientation: int = 1
     any_orientation: bool = False
     lossy: bool = False
+    may_be_lossy: bool = False
+    sensor_data: bool = False
+    store: bool = False
     quantised: bool = False
     maps: bool = False
     regions: bool = False

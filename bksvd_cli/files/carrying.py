@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bksvd_cli.files import capabilities
 from bksvd_cli.files.capabilities import EXIF, ICC, XMP, Format
-from bksvd_cli.files.metadata import Metadata, exif
+from bksvd_cli.files.metadata import SRGB, Metadata, exif
 from bksvd_cli.files.metadata.previews import without_xmp_property
 from bksvd_cli.files.planes import Layout, Plane
 
@@ -48,6 +48,7 @@ def carried(
         capabilities.MOSAIC: first.mosaic,
         capabilities.SPACING: any(scene.spacing for scene in metadata.scenes),
         capabilities.NAMES: any(plane.names for plane in planes),
+        capabilities.COLOUR_CODE: metadata.colour_code not in (None, SRGB) and not metadata.icc,
         capabilities.ACQUISITION: metadata.acquisition,
     }
     lost = [name for name, value in present.items() if value and name not in held]
@@ -57,4 +58,4 @@ def carried(
         exif=metadata.exif if EXIF in held else None,
         xmp=metadata.xmp if XMP in held else None,
     )
-    return kept, [*lost, *metadata.particular]
+    return kept, [*lost, *metadata.copies, *metadata.particular]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bksvd_cli.files.metadata import Scene
+from bksvd_cli.files.metadata import FieldOfView
 from bksvd_cli.files.planes import Layout, Output, Plane
 
 
@@ -18,7 +18,7 @@ class Hyperstack(NamedTuple):
         names: for each channel, those of its samples.
     """
 
-    scene: Scene
+    scene: FieldOfView
     layout: Layout
     sizes: tuple[int, ...]
     positions: dict[int, tuple[int, ...]]
@@ -32,7 +32,7 @@ def hyperstacks(output: Output) -> list[Hyperstack]:
         members[plane.scene, layout].setdefault(plane.channel, []).append(index)
     stacks = []
     for (number, layout), by_channel in members.items():
-        scene = scenes[number] if number < len(scenes) else Scene()
+        scene = scenes[number] if number < len(scenes) else FieldOfView()
         # Channels that differ in their other axes are images of their own.
         alike = defaultdict(list)
         for indices in by_channel.values():

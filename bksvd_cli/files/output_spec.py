@@ -30,6 +30,9 @@ class OutputSpec:
         crop: in the stored planes.
         notes: what the user should be warned of, such as metadata that is left behind.
         changes: a few words for the result line on each way in which the kind of file changes.
+        repaired: the pixels that change were removed from the picture.
+        developed: for sensor data in another format, the plan for the developed picture. This
+            plan is then that of the sensor's samples, which come first.
     """
 
     picture: ImageFile
@@ -39,6 +42,8 @@ class OutputSpec:
     crop: Box | None
     notes: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
+    repaired: bool = False
+    developed: "OutputSpec | None" = None
 
     @property
     def keeps_format(self) -> bool:
@@ -59,6 +64,14 @@ class OutputSpec:
         upright = self.picture.turn.upright_box(box.within(whole), *whole.shape)
         return Turn.of(self.metadata.orientation).stored_box(upright, *conversion.target.shape)
 
+    def input_box(self, plane: int, box: Box) -> Box:
+        """The inverse of `output_box`."""
+        conversion = self.conversions[plane]
+        whole = self.crop or conversion.source.box
+        upright = Turn.of(self.metadata.orientation).upright_box(box, *conversion.target.shape)
+        stored = self.picture.turn.stored_box(upright, *whole.shape)
+        return stored.within(Box(-whole.top, -whole.left, 0, 0))
+
 
 def output_spec(
     picture: ImageFile,
@@ -66,19 +79,27 @@ def output_spec(
     *,
     depth: str | None = None,
     crop: Box | None = None,
+    inpainted: bool = False,
+    denoised: bool = True,
 ) -> OutputSpec:
     """Plan the restored picture, by default in its own format and depth.
 
     Args:
         depth: "8", "16" or "float".
         crop: in the stored planes; see `ImageFile.stored_box`.
+        inpainted, denoised: what is done to it, which decides what may stay of its other copies.
     """
-    format = format or picture.format
+    format = format or picture.format.written_as or picture.format
+    if picture.contents.development and not format.sensor_data:
+        return _developing(picture, format, depth, crop)
     own = format.is_like(picture.format)
     layouts = [plane.layout for plane in picture.planes]
     by_data = depth in ("8", "16") or (not own and any(layout.inverted for layout in layouts))
     try:
         format.codec()  # Its library may be missing.
+        if format.sensor_data and (depth or not own):
+            what = "a new --depth" if own else "a picture that is no camera's raw file"
+            raise ImageError(f"{format.name} cannot hold {what}", "Write a TIFF instead")
         values = depths.value_range(picture) if by_data else (0.0, 0.0)
         by_layout = {
             layout: _convert(layout, picture.format, format, depth, values)
@@ -92,8 +113,28 @@ def output_spec(
     except ImageError as error:
         raise FileError(picture.name, error.cause, error.remedy) from error
     notes = [note for conversion in by_layout.values() for note in _remarks(conversion, spec)]
-    notes = list(dict.fromkeys([*spec.notes, *notes]))
-    return replace(spec, notes=tuple(notes), changes=tuple(_changes(spec)))
+    notes = [*picture.contents.notes, *spec.notes, *notes]
+    if inpainted and denoised and own:  # Nothing shows which pixels were removed.
+        notes += [
+            f"Left out, as it would show what was removed: {name}." for name in spec.metadata.copies
+        ]
+        spec = replace(spec, metadata=replace(spec.metadata, copies=()))
+    return replace(
+        spec, notes=tuple(dict.fromkeys(notes)), changes=tuple(_changes(spec)), repaired=inpainted
+    )
+
+
+def _developing(
+    picture: ImageFile, format: Format, depth: str | None, crop: Box | None
+) -> OutputSpec:
+    if format.store:
+        raise FileError(picture.name, f"{format.name} cannot hold a photograph", "Write a TIFF")
+    sensor, first = output_spec(picture, crop=crop), picture.planes[0]
+    unrestored = picture.developed(lambda: (first.layout.box, picture.read(0)))
+    depth = depth or (None if format.holds("uint16") else "8")
+    final = output_spec(unrestored, format, depth=depth, crop=sensor.crop)
+    changes = ("developed by LibRaw",)
+    return replace(sensor, format=format, notes=final.notes, changes=changes, developed=final)
 
 
 def map_spec(spec: OutputSpec, format: Format) -> OutputSpec:
@@ -118,7 +159,7 @@ def map_spec(spec: OutputSpec, format: Format) -> OutputSpec:
 def lossless_format(picture: ImageFile) -> Format:
     """The format that keeps untouched pixels as they are: the picture's own, if that does."""
     if not picture.lossy:
-        return picture.format
+        return picture.format.written_as or picture.format
     layouts = {plane.layout for plane in picture.planes}
     cmyk = any(layout.colours is Colours.CMYK for layout in layouts)
     return formats.lossless_for(cmyk=cmyk, alike=len(layouts) == 1)
@@ -148,8 +189,9 @@ def _convert(
         return conversion
     target, gain = conversion.target, conversion.gain
     if target.top is not None and not _holds_top(format, target):
-        gain = 255 / target.top if target.dtype == BYTE else 1  # Deep data keep their counts.
-        target = replace(target, top=None)
+        top, target = target.top, replace(target, top=None)
+        # Deep data keep their counts, unless they are a photograph's.
+        gain = target.white / top if target.dtype == BYTE or own.top_is_white else 1
     wider = WIDER.get(target.dtype.name)
     if wider is not None and not format.holds(target.dtype.name) and format.holds(wider.name):
         target = replace(target, dtype=wider)
@@ -210,7 +252,11 @@ def _check_holds(spec: OutputSpec) -> None:
 
     for conversion in dict.fromkeys(spec.conversions):
         layout, source = conversion.target, conversion.source
-        as_found = format is picture.format and not conversion.retypes
+        as_found = (
+            format in (picture.format, picture.format.written_as)
+            and spec.keeps_format
+            and not conversion.retypes
+        )
         if not (format.holds(layout.dtype.name) or layout.top in format.tops or as_found):
             choices = [name for name, dtype in depths.DEPTHS.items() if format.holds(dtype.name)]
             remedy = f"Write a TIFF instead, or convert with --depth {' or '.join(choices)}"
@@ -232,6 +278,8 @@ def _check_holds(spec: OutputSpec) -> None:
             raise refuse(layout.colours)
         if layout.colours is Colours.BANDS and format.channels is not None:
             raise refuse(f"{layout.channels} {layout.colours}")
+        if layout.channels > 1 and not format.holds_channels(layout.channels) and not format.cmyk:
+            raise refuse("colour")
         if max(layout.shape) > format.longest_side:
             raise refuse(f"more than {format.longest_side} pixels a side")
     if layouts[0].alphas and not format.soft_alpha:
@@ -259,3 +307,5 @@ def _remarks(conversion: Conversion, spec: OutputSpec) -> Iterator[str]:
 def _changes(spec: OutputSpec) -> Iterator[str]:
     if spec.metadata.from_palette and not spec.format.quantised:
         yield "palette became RGB"
+    if spec.format is spec.picture.format.written_as:
+        yield f"written as {spec.format.name}"

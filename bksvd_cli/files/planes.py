@@ -56,6 +56,12 @@ class Layout:
         channels, colours = (1, Colours.GREY) if samples < 3 else (3, Colours.RGB)
         return cls(height, width, channels, dtype, colours, samples - channels, **more)
 
+    @classmethod
+    def of_bits(cls, height: int, width: int, samples: int, bits: int, **more: Any) -> "Layout":
+        """`plain`, in unsigned integers of up to 16 bits."""
+        top = None if bits in (8, 16) else 2**bits - 1
+        return cls.plain(height, width, samples, WORD if bits > 8 else BYTE, top=top, **more)
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.height, self.width
@@ -157,6 +163,9 @@ class Contents:
         native: whatever else the same format's writer needs to keep everything.
         lossy: writing it in its own format would change pixels that restoring left alone.
         close: frees what the reader opened itself.
+        development: for sensor data, the layout of the finished picture, and what makes that from
+            a restored region of the plane.
+        notes: what the user should know about how it was read.
     """
 
     planes: Sequence[Plane]
@@ -164,6 +173,8 @@ class Contents:
     native: Any = None
     lossy: bool = False
     close: Callable[[], None] = lambda: None
+    development: tuple[Layout, Callable[[Box, Raster], Raster]] | None = None
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -175,6 +186,7 @@ class Output:
         untouched: the planes in which restoring changed nothing.
         native: the reader's own record, if the input had this format.
         measures: the samples describe the picture (a deviation, a residual) and are no picture.
+        repaired: what is not `kept` was removed from the picture, and must not live on elsewhere.
     """
 
     format: Format
@@ -187,6 +199,7 @@ class Output:
     native: Any = None
     crop: Box | None = None
     measures: bool = False
+    repaired: bool = False
 
     def read(self, plane: int) -> Raster:
         return self.region(plane, self.layouts[plane].box)

@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import product
 from pathlib import Path
@@ -14,11 +14,11 @@ from typing import BinaryIO
 from bksvd_cli.errors import BksvdError, FileError, ImageError
 from bksvd_cli.files.blocks import RecentBlocks
 from bksvd_cli.files.capabilities import Format
-from bksvd_cli.files.formats import FORMATS, HEAD_BYTES, identify
+from bksvd_cli.files.formats import ZARR, format_in, is_store
 from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.mosaics import with_tagged_mosaics
 from bksvd_cli.files.orientation import Turn
-from bksvd_cli.files.planes import Colours, Contents, Layout, Raster, cut_short, damaged
+from bksvd_cli.files.planes import Colours, Contents, Layout, Plane, Raster, cut_short, damaged
 from bksvd_cli.frames import Box, Floats, Frame, Series
 from bksvd_cli.settings import MAX_PIXELS
 
@@ -100,6 +100,13 @@ class ImageFile:
         """Decode what the first region will need, so that a damaged file fails early."""
         self.read_region(0, Box(0, 0, 1, 1))
 
+    def developed(self, restored: Callable[[], tuple[Box, Raster]]) -> "ImageFile":
+        """Sensor data as a finished picture. `restored` is asked once its pixels are read."""
+        assert self.contents.development
+        layout, develop = self.contents.development
+        contents = Contents([Plane(layout, lambda: develop(*restored()))], self.contents.metadata)
+        return ImageFile(self.name, self.format, contents, self.max_pixels)
+
     def close(self) -> None:
         self.contents.close()
         for held in (self._latest, self._latest_std):  # A cycle through the series would hold them.
@@ -177,18 +184,6 @@ def _open(source: Path | bytes, name: str) -> BinaryIO:
         return io.BytesIO(stream.read())
 
 
-def _format_in(stream: BinaryIO) -> Format:
-    head = stream.read(HEAD_BYTES)
-    stream.seek(0)
-    if not head:
-        raise ImageError("the file is empty", "Copy or export it again")
-    format = identify(head)
-    if format is None:
-        names = ", ".join(format.name for format in FORMATS if not format.dialect)
-        raise ImageError("this is not an image in a known format", f"Use one of {names}")
-    return format
-
-
 @contextmanager
 def open_image(
     source: Path | bytes, *, name: str | None = None, max_pixels: int = MAX_PIXELS
@@ -196,10 +191,14 @@ def open_image(
     """Read a file's headers. Its format is known from its content; `name` is for messages."""
     name = name or (str(source) if isinstance(source, Path) else "-")
     with ExitStack() as resources:
-        stream = resources.enter_context(_open(source, name))
         with decoding(name):
-            format = _format_in(stream)
-            contents = format.codec().read(stream, PixelBudget(max_pixels))
+            opened: BinaryIO | Path
+            if isinstance(source, Path) and is_store(source):
+                format, opened = ZARR, source
+            else:
+                opened = resources.enter_context(_open(source, name))
+                format = format_in(opened, Path(name).name)
+            contents = format.codec().read(opened, PixelBudget(max_pixels))
             picture = ImageFile(name, format, with_tagged_mosaics(contents), max_pixels)
         resources.callback(picture.close)
         yield picture
@@ -208,7 +207,11 @@ def open_image(
 def read_stamp(path: Path) -> str | None:
     """The stamp of a file that this program wrote; None for any other, readable or not."""
     try:
-        with decoding(str(path)), path.open("rb") as stream:
-            return _format_in(stream).codec().read_stamp(stream)
+        with decoding(str(path)):
+            if is_store(path):
+                return ZARR.codec().read_stamp(path)
+            with path.open("rb") as stream:
+                format = format_in(stream, path.name)
+                return None if format.written_as else format.codec().read_stamp(stream)
     except FileError:
         return None

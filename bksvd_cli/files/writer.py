@@ -1,12 +1,14 @@
 """Take restored regions in any order, and write them as a file once all are there."""
 
 from collections.abc import Callable, Container
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from bksvd_cli.errors import FileError, ImageError
+from bksvd_cli.files.blocks import cells_of
 from bksvd_cli.files.capabilities import Format
 from bksvd_cli.files.formats import PNG
 from bksvd_cli.files.output_spec import OutputSpec, output_spec
@@ -47,11 +49,41 @@ class ImageWriter:
         if any(self._missing):
             raise ValueError("some regions have not been put")
         spec = self._spec
+        if spec.developed:
+            whole = spec.conversions[0].target.box
+            picture = spec.picture.developed(lambda: (spec.region(0), self._spool.get(0, whole)))
+            _write_as_it_is(stream, replace(spec.developed, picture=picture), stamp)
+            return
         try:
             output = _output(spec, stamp, self._spool.get, self._untouched)
             spec.format.codec().write(stream, output)
         except ImageError as error:
             raise FileError(spec.picture.name, error.cause, error.remedy) from error
+
+
+class StoreWriter:
+    """An output that is a folder. Its blocks go straight to disk, each from any process."""
+
+    def __init__(self, spec: OutputSpec, path: Path, stamp: str) -> None:
+        self._spec, self.path = spec, path
+        self._store = spec.format.codec().StoreOutput(path, _output(spec, stamp, _not_held))
+        self.create, self.finish = self._store.create, self._store.finish
+
+    def blocks(self, series: int) -> list[Box]:
+        """The regions of a series' frames that can be put at the same time as any other."""
+        plane = self._spec.picture.planes_of[series][0]
+        boxes = cells_of(self._spec.conversions[plane].target.box, self._store.block_shape(plane))
+        return [self._spec.input_box(plane, box) for box in boxes]
+
+    def put(self, series: int, frame: int, box: Box, values: Samples) -> None:
+        """As `ImageWriter.put`, between `create` and `finish`."""
+        plane = self._spec.picture.planes_of[series][frame]
+        raster = _stored(self._spec, plane, box, values)
+        self._store.put(plane, self._spec.output_box(plane, box), raster)
+
+
+def _not_held(plane: int, box: Box) -> Raster:
+    raise ValueError("a store's regions are on disk")
 
 
 def _stored(spec: OutputSpec, plane: int, box: Box, values: Samples) -> Raster:
@@ -84,6 +116,7 @@ def _output(
         native=source.native if spec.keeps_format else None,
         crop=spec.crop,
         measures=spec.conversions[0].measures,
+        repaired=spec.repaired,
     )
 
 

@@ -1,10 +1,11 @@
 """One input with every file that goes with it, and the job that is run on it."""
 
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.formats import Format, format_named
@@ -125,6 +126,10 @@ class CpuGrant(Protocol):
         """Wait for this image's share of the CPUs, and give `parallel` as many threads."""
 
 
+Spread = Callable[[Callable[[Any], object], Sequence[Any]], Iterable[object]]
+"""Has a cluster call a function on each item, and gives something back as each call ends."""
+
+
 class Job(Protocol):
     """The work on one file. It can be pickled, and loads the numerical code only when it runs."""
 
@@ -134,3 +139,10 @@ class Job(Protocol):
 
     def run(self, task: Task, grant: CpuGrant, progress: Progress) -> Result:
         """Read, compute and write."""
+
+
+class BatchJob(Job, Protocol):
+    """A job that a cluster can run."""
+
+    def spreading(self, task: Task, spread: Spread) -> "Job | None":
+        """A job that runs here and has the parts of this task done elsewhere, if it has parts."""

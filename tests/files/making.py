@@ -3,17 +3,23 @@
 import gzip
 import io
 import struct
+import tempfile
+from itertools import product
+from pathlib import Path
 
 import imagecodecs
+import mrcfile
 import numpy as np
 import tifffile
+import zarr
 from astropy.io import fits
 from PIL import Image
 
+from bksvd_cli.files.formats import ZARR
 from bksvd_cli.files.metadata.directories import DirectoryWriter, Kind, Tag
 from bksvd_cli.files.output_spec import map_spec, output_spec
 from bksvd_cli.files.reader import open_image
-from bksvd_cli.files.writer import ImageWriter
+from bksvd_cli.files.writer import ImageWriter, StoreWriter
 
 STAMP = "bksvd 0.1.0 denoise " + "with a setting's long text " * 12 + "end"
 XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><dc:title>Harbour</dc:title></x:xmpmeta>'
@@ -140,6 +146,10 @@ def one_of_each():
         "tiled": tiff(noise(20, 35, dtype="f4"), tile=(16, 16), compression="zlib", predictor=True),
         "imagej": tiff(noise(2, 2, 6, 7, dtype="u2"), imagej=True, metadata={"axes": "TCYX"}),
         "ome": tiff(noise(2, 2, 6, 7), ome=True, metadata={"axes": "ZCYX"}),
+        "avif": pillow(rgba, "AVIF", **described),
+        "jxl": bytes(imagecodecs.jpegxl_encode(noise(12, 17, 3, dtype="u2"), lossless=True)),
+        "jp2": pillow(rgba, "JPEG2000"),
+        "mrc": mrc_bytes(noise(2, 6, 7, dtype="f4")),
         "fits": cube,
         "fits.gz": gzip.compress(cube, mtime=0),
         "fits.fz": fits_bytes(fits.PrimaryHDU(), fits.CompImageHDU(noise(6, 7, dtype="i2"))),
@@ -155,3 +165,42 @@ def facts(data, *names):
 def ome_images(data):
     images = tifffile.xml2dict(tiff_file(data).ome_metadata)["OME"]["Image"]
     return images if isinstance(images, list) else [images]
+
+
+def restored_store(source, target, change=unchanged, **options):
+    """Like `rewrite`, into a store."""
+    with open_image(source) as picture:
+        writer = StoreWriter(output_spec(picture, ZARR, **options), target, STAMP)
+        writer.create()
+        for number, series in enumerate(picture.series):
+            for frame, box in product(range(series.count), writer.blocks(number)):
+                writer.put(number, frame, box, change(series.read(frame, box).pixels))
+        writer.finish()
+    return zarr.open(target, mode="r")
+
+
+def ome_zarr(path, pixels, version="0.5", group="", **options):
+    """(c, z, y, x) with a second level that is halved along z too, as zarr itself writes it."""
+    root = zarr.open_group(path, path=group, mode="a", zarr_format=3 if version == "0.5" else 2)
+    for level, step in enumerate((1, 2)):
+        root.create_array(str(level), data=pixels[:, ::step, ::step, ::step], **options)
+    axes = [{"name": "c", "type": "channel"}]
+    axes += [{"name": name, "type": "space", "unit": "nanometer"} for name in "zyx"]
+    datasets = [
+        {"path": str(n), "coordinateTransformations": [{"type": "scale", "scale": scale}]}
+        for n, scale in enumerate(([1, 500, 100, 100], [1, 1000, 200, 200]))
+    ]
+    scales = {"name": "cells", "axes": axes, "datasets": datasets}
+    ome = {"omero": {"channels": [{"label": name} for name in ("DAPI", "GFP")[: len(pixels)]]}}
+    if version == "0.5":
+        root.attrs["ome"] = {"version": version, "multiscales": [scales], **ome}
+    else:
+        root.attrs.update({"multiscales": [{"version": version, **scales}], **ome})
+    return path
+
+
+def mrc_bytes(pixels, voxel=1.5):
+    with tempfile.TemporaryDirectory() as folder:
+        with mrcfile.new(path := Path(folder, "a.mrc"), pixels) as file:
+            file.voxel_size, file.header.label[0] = voxel, b"Tilt series 7"
+        return path.read_bytes()

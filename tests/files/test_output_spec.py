@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from bksvd_cli.errors import FileError
+from bksvd_cli.files.default_format import other_format_for
 from bksvd_cli.files.formats import FITS, FORMATS, GIF, JPEG, PNG, TIFF, WEBP
-from bksvd_cli.files.lossy import lossless_format_of
 from bksvd_cli.files.output_spec import lossless_format
 from bksvd_cli.files.reader import open_image
 from bksvd_cli.frames import Box
@@ -28,7 +28,7 @@ FILES = one_of_each()
 @pytest.mark.parametrize("kind", FILES)
 def test_every_conversion_is_refused_up_front_or_can_be_read(kind):
     count = sum(len(frames) for _, frames in series_of(FILES[kind]))
-    for format in FORMATS:
+    for format in (format for format in FORMATS if not format.store):
         for options in ({}, {"depth": "8"}, {"depth": "16", "crop": Box(0, 1, 2, 3)}):
             try:
                 notes(FILES[kind], format, **options)
@@ -95,4 +95,4 @@ def test_a_lossy_input_gets_a_lossless_format_that_can_hold_it(tmp_path):
         (tmp_path / "in").write_bytes(data)
         with open_image(data) as picture:
             assert lossless_format(picture) is expected
-            assert (lossless_format_of(tmp_path / "in") or picture.format) is expected
+            assert (other_format_for(tmp_path / "in", lossless=True) or picture.format) is expected

@@ -20,7 +20,11 @@ from bksvd_cli.frames import Box
 from tests.files.making import STAMP, noise, rewrite, series_of, tiff
 
 QUICK = settings(derandomize=True, database=None, deadline=None, max_examples=100)
-EXACT = [format for format in FORMATS if not (format.lossy or format.quantised)]
+EXACT = [
+    format
+    for format in FORMATS
+    if not (format.lossy or format.quantised or format.sensor_data or format.store)
+]
 TYPES = ("uint8", "uint16", "int16", "int32", "float32", "float64")
 SIDES = st.integers(1, 40)
 

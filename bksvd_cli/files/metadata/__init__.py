@@ -26,12 +26,13 @@ SECONDS = {
 }
 CENTIMETRES_PER_INCH = 2.54
 DEFAULT_DURATION = 100  # Milliseconds a frame, for pages that become an animation.
+SRGB, UNSPECIFIED_COLOUR = (1, 13), 2
 LONGEST_STAMP = 4096
 _STAMP = re.compile(re.escape(STAMP_PREFIX.encode()) + rb"\d[ -~]*")
 
 
 @dataclass(frozen=True)
-class Scene:
+class FieldOfView:
     """One field of view of a microscope.
 
     Attributes:
@@ -42,7 +43,7 @@ class Scene:
     spacing: tuple[tuple[str, float], ...] = ()
 
     @classmethod
-    def of(cls, name: str = "", **steps: float | None) -> "Scene":
+    def of(cls, name: str = "", **steps: float | None) -> "FieldOfView":
         known = ((axis, abs(float(step))) for axis, step in steps.items() if step)
         return cls(name, tuple((axis, step) for axis, step in known if math.isfinite(step)))
 
@@ -57,10 +58,12 @@ class Metadata:
         orientation: as in EXIF, from 1 to 8.
         plays: how often an animation runs; 0 is for ever.
         axes: the name and length of each axis that the planes lie along, slowest first.
+        colour_code: the primaries and the transfer curve, as ITU-T H.273 numbers them.
         scenes: those that the planes are numbered by, if the file describes them.
         acquisition: a microscope's own record of its settings, as text.
         mosaic: the pattern that an output from another format is to state.
         from_palette: the picture was stored as indices, and is read as colours.
+        copies: names of further pictures that show the same scene, and stay in the own format.
         particular: names of what only the file's own format can hold.
         dropped: names of what no output keeps, because it would be false there.
         dropped_by_crop, dropped_by_depth: the same, for a crop and for samples in new units.
@@ -74,10 +77,12 @@ class Metadata:
     orientation: int = 1
     plays: int = 0
     axes: tuple[tuple[str, int], ...] = ()
-    scenes: tuple[Scene, ...] = ()
+    colour_code: tuple[int, int] | None = None
+    scenes: tuple[FieldOfView, ...] = ()
     acquisition: str = ""
     mosaic: str | None = None
     from_palette: bool = False
+    copies: tuple[str, ...] = ()
     particular: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()
     dropped_by_crop: tuple[str, ...] = ()
@@ -99,6 +104,16 @@ def resolution_from(
     across: float, down: float, units_per_inch: float
 ) -> tuple[float, float] | None:
     return (across * units_per_inch, down * units_per_inch) if across > 0 and down > 0 else None
+
+
+def colour_code_from(primaries: int, transfer: int) -> tuple[int, int] | None:
+    """Viewers take what is left unspecified for sRGB's."""
+    if primaries == transfer == UNSPECIFIED_COLOUR:
+        return None
+    return (
+        SRGB[0] if primaries == UNSPECIFIED_COLOUR else primaries,
+        SRGB[1] if transfer == UNSPECIFIED_COLOUR else transfer,
+    )
 
 
 def is_stamp(text: bytes) -> bool:

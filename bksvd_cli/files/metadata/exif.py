@@ -24,6 +24,7 @@ INCH = 2
 UNITS_PER_INCH = {INCH: 1.0, 3: CENTIMETRES_PER_INCH}
 LARGEST_NUMERATOR = 2**31
 MAKER_NOTE = 37500
+EXPOSURE = (33434, 33437, 34850, 34855, 36867, 37382, 37385, 37386)  # With the date and the lens.
 FURTHEST_NOTE = 2**14  # Cameras put it within a few kilobytes; the gap before it is wasted.
 WIDTHS, HEIGHTS = (256, 40962), (257, 40963)
 THUMBNAIL_EXTENTS = ((513, 514), (273, 279))  # Offsets and lengths: as a JPEG, or in strips.

@@ -12,7 +12,7 @@ from bksvd_cli.run.execute.cpus import Cpus, SharedCpuGrant
 from bksvd_cli.run.output.atomic import clear_leftovers
 from bksvd_cli.run.output.records import record_path
 from bksvd_cli.run.output.resuming import finished_earlier
-from bksvd_cli.run.tasks import Job, Task
+from bksvd_cli.run.tasks import BatchJob, Job, Task
 
 COMPILING = "Compiling for this machine. This happens once, and takes a few seconds."
 READ_AHEAD = 1  # Jobs beyond the CPUs, which read or write while the others compute.
@@ -32,7 +32,7 @@ def clear_partial_files(tasks: Sequence[Task]) -> None:
 
 
 def run_batch(
-    job: Job, tasks: Sequence[Task], watcher: Watcher, *, jobs: int | None, cluster: str | None
+    job: BatchJob, tasks: Sequence[Task], watcher: Watcher, *, jobs: int | None, cluster: str | None
 ) -> None:
     """Give `watcher` one report for each task."""
     watcher.planned(len(tasks))

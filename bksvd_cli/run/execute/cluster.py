@@ -5,25 +5,27 @@ import logging
 import os
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from bksvd_cli import __version__
+from bksvd_cli import __version__, parallel
 from bksvd_cli.errors import FileError, UsageError
 from bksvd_cli.parallel import undo_eager_trimming
 from bksvd_cli.reports import Report, Status, Watcher, no_progress
 from bksvd_cli.run.execute.attempts import attempt, report_on
 from bksvd_cli.run.execute.cpus import Cpus, SharedCpuGrant
-from bksvd_cli.run.tasks import Job, Task
+from bksvd_cli.run.tasks import BatchJob, Job, Task
 
 CONNECT_SECONDS = 10  # Long enough for a scheduler that was started on the line before.
 CONNECT_VARIABLE = "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT"  # Dask's own way to change that.
 IDLE_SECONDS = 120  # For a first or a new worker to arrive. Giving up loses nothing finished.
 POLL_SECONDS = 0.2
 DASK_LOGGERS = ("distributed", "tornado", "asyncio")
+LOST = "Start it again and rerun the command, which will skip the finished files"
 SAME_VERSION = f"Install bksvd {__version__} on the scheduler and on every worker"
 
 
@@ -41,8 +43,16 @@ def work(version: str, job: Job, threads: int, task: Task) -> Report:
     return attempt(job, task, SharedCpuGrant(Cpus(threads, files=1)), no_progress)
 
 
+def work_on_part(version: str, threads: int, function: Callable[[Any], object], item: Any) -> None:
+    if version != __version__:
+        raise FileError("a worker", f"it has bksvd {__version__}, not {version}", SAME_VERSION)
+    undo_eager_trimming()
+    with parallel.threads(threads):
+        function(item)
+
+
 def run_on_cluster(
-    job: Job, tasks: Sequence[Task], watcher: Watcher, address: str, threads: int
+    job: BatchJob, tasks: Sequence[Task], watcher: Watcher, address: str, threads: int
 ) -> Iterator[Report]:
     """The reports, as the tasks end. Dask gives a lost worker's tasks to the others."""
     try:
@@ -65,22 +75,52 @@ def run_on_cluster(
             for worker, versions in client.get_versions()["workers"].items():
                 _check_platform(address, worker, versions)
             _check_versions(client, address)
+            ending = partial(_ending, client, watcher, address)
+            spread = partial(_spread, client, ending, threads)
+            local = [job.spreading(task, spread) for task in tasks]
+            whole = [task for task, here in zip(tasks, local, strict=True) if here is None]
             run = partial(work, __version__, job, threads)
-            futures = client.map(run, [task.absolute() for task in tasks], pure=False)
-            waiting = dict(zip(futures, tasks, strict=True))
-            ended = distributed.as_completed(futures, loop=client.loop)
-            while waiting:
-                if ended.has_ready():
-                    future = next(ended)
-                    report = _report(future, waiting.pop(future))
-                    future.release()  # Or Dask would compute it again if its worker died.
-                    yield report
-                else:
-                    time.sleep(POLL_SECONDS)
-                    _await_workers(client, watcher, address)
+            futures = client.map(run, [task.absolute() for task in whole], pure=False)
+            waiting = dict(zip(futures, whole, strict=True))
+            for future in ending(futures):
+                report = _report(future, waiting.pop(future))
+                future.release()  # Or Dask would compute it again if its worker died.
+                yield report
+            for task, here in zip(tasks, local, strict=True):
+                if here:
+                    progress = partial(watcher.advanced, task.source.label)
+                    yield attempt(here, task, SharedCpuGrant(Cpus(threads, files=1)), progress)
         except (OSError, CancelledError):
-            remedy = "Start it again and rerun the command, which will skip the finished files"
-            raise FileError(address, "the scheduler was lost", remedy) from None
+            raise FileError(address, "the scheduler was lost", LOST) from None
+
+
+def _ending(client: Any, watcher: Watcher, address: str, futures: Sequence[Any]) -> Iterator[Any]:
+    """The futures, as they end."""
+    import distributed
+
+    ended = distributed.as_completed(futures, loop=client.loop)
+    for _ in futures:
+        while not ended.has_ready():
+            time.sleep(POLL_SECONDS)
+            _await_workers(client, watcher, address)
+        yield next(ended)
+
+
+def _spread(
+    client: Any,
+    ending: Callable[[Sequence[Any]], Iterator[Any]],
+    threads: int,
+    function: Callable[[Any], object],
+    items: Sequence[Any],
+) -> Iterator[object]:
+    futures = client.map(partial(work_on_part, __version__, threads, function), items, pure=False)
+    try:
+        yield from (future.result() for future in ending(futures))
+    except (ConnectionError, CancelledError):
+        raise FileError("--cluster", "the scheduler was lost", LOST) from None
+    finally:
+        with suppress(Exception):  # No worker may go on writing to a store that has failed.
+            client.cancel(futures)
 
 
 def _silence_dask_loggers() -> None:

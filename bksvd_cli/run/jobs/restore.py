@@ -1,19 +1,25 @@
 """One file through `denoise` or `inpaint`: read, fit, restore region by region, and write."""
 
 import math
+import secrets
+import threading
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
+from pathlib import Path
 
 from bksvd_cli.errors import FileError, blaming
 from bksvd_cli.files.output_spec import OutputSpec, lossless_format, output_spec
 from bksvd_cli.files.reader import ImageFile
-from bksvd_cli.files.writer import ImageWriter
+from bksvd_cli.files.writer import ImageWriter, StoreWriter
 from bksvd_cli.frames import Box, whole_frames
 from bksvd_cli.reports import Progress, Result, part_of, share_of
 from bksvd_cli.restore.restorer import Restorer
 from bksvd_cli.run.diagnostics.selection import checks_for
 from bksvd_cli.run.diagnostics.steps import Check, Step
+from bksvd_cli.run.jobs import stores
 from bksvd_cli.run.jobs.opening import (
     is_stamped,
     open_source,
@@ -26,7 +32,7 @@ from bksvd_cli.run.jobs.opening import (
 from bksvd_cli.run.jobs.specs import RestoreSpec
 from bksvd_cli.run.output.delivery import Delivery
 from bksvd_cli.run.output.fingerprints import content_digest
-from bksvd_cli.run.tasks import CpuGrant, Role, Task
+from bksvd_cli.run.tasks import CpuGrant, Role, Spread, Task
 from bksvd_cli.settings import InpaintSettings
 
 LEARNING_PIXELS = 150_000  # For the bar: learning takes about as long as restoring so many pixels.
@@ -34,16 +40,25 @@ DIGEST_DIGITS = 12  # Enough to tell apart the dictionaries and noise models tha
 NO_MASK = "There is no --mask, and no pixel is NaN or marked as no data"
 FEW_COUNTS = "there are only a few counts a pixel, and rounding to integers would undo the work"
 
+_fitting = threading.Lock()  # A worker's threads share one fit.
 
-def restore_file(job: RestoreSpec, task: Task, grant: CpuGrant, progress: Progress) -> Result:
+
+def restore_file(
+    job: RestoreSpec, task: Task, grant: CpuGrant, progress: Progress, spread: Spread | None = None
+) -> Result:
     with Delivery(task, job.recipe, is_stamped, overwrite=job.overwrite) as delivery:
-        result = _write_outputs(job, task, delivery, grant, progress)
+        result = _write_outputs(job, task, delivery, grant, progress, spread)
         delivery.publish(result)
     return result
 
 
 def _write_outputs(
-    job: RestoreSpec, task: Task, delivery: Delivery, grant: CpuGrant, progress: Progress
+    job: RestoreSpec,
+    task: Task,
+    delivery: Delivery,
+    grant: CpuGrant,
+    progress: Progress,
+    spread: Spread | None,
 ) -> Result:
     with (
         open_source(task.source, job.max_pixels) as picture,
@@ -56,7 +71,7 @@ def _write_outputs(
         checks = checks_for(job.settings, task, spec, delivery, job.max_pixels, resources)
         stamp = _stamp(job, task)
         picture.begin_reading()  # While another file has the CPUs, and before any folder is made.
-        delivery.prepare()
+        delivery.prepare(as_store=spec.format.store)
 
         with grant.computing():
             learning = LEARNING_PIXELS / (LEARNING_PIXELS + _restored_pixels(spec) / len(fits))
@@ -70,14 +85,29 @@ def _write_outputs(
             # Counts do not survive lossy compression, so there they are a misreading.
             if not picture.lossy and any(each.few_counts for each in fitted):
                 spec = _keeping_fractions(job, task, spec, result)
-            writer = resources.enter_context(ImageWriter(spec, delivery.folder(Role.OUTPUT)))
+            restoring = part_of(progress, learning, 1)
+            writer: ImageWriter | StoreWriter
             with blaming(task.writes[Role.OUTPUT].label, "written"):
-                filled = _restore(
-                    task, spec, restorers, writer, checks, part_of(progress, learning, 1)
-                )
+                if spec.format.store:
+                    writer = stores.begin(spec, delivery.store, stamp)
+                else:
+                    writer = resources.enter_context(
+                        ImageWriter(spec, delivery.folder(Role.OUTPUT))
+                    )
+                if isinstance(writer, StoreWriter) and not checks:
+                    elsewhere = spread and partial(
+                        spread, _BlockJob.of(job, task, spec, writer, stamp)
+                    )
+                    filled = stores.restore_blocks(writer, restorers, elsewhere, restoring)
+                else:
+                    filled = _restore(task, spec, restorers, writer, checks, restoring)
 
         progress("Writing", 1)
-        delivery.write(Role.OUTPUT, partial(writer.write, stamp=stamp))
+        if isinstance(writer, StoreWriter):
+            with blaming(task.writes[Role.OUTPUT].label, "written"):
+                writer.finish()
+        else:
+            delivery.write(Role.OUTPUT, partial(writer.write, stamp=stamp))
         warnings = [text for each in fitted for text in each.warnings]
         result.warnings.extend(dict.fromkeys([*warnings, *spec.notes]))
         _report_filling(job, task, spec, filled, result)
@@ -87,6 +117,47 @@ def _write_outputs(
         sides = {role: to.label for role, to in task.writes.items() if role is not Role.OUTPUT}
         result.figures.update({f"{role}_file": label for role, label in sides.items()})
     return result
+
+
+@dataclass(frozen=True)
+class _BlockJob:
+    """What a worker needs to restore a block of a store. It fits the series again, alike."""
+
+    job: RestoreSpec
+    task: Task = field(compare=False)
+    depth: str | None
+    store: Path
+    stamp: str
+    run: str  # Tells runs apart, since a worker outlives them and the input may change.
+
+    @classmethod
+    def of(
+        cls, job: RestoreSpec, task: Task, spec: OutputSpec, writer: StoreWriter, stamp: str
+    ) -> "_BlockJob":
+        depth = job.depth or (
+            "float"
+            if any(each.retypes and not each.target.limits for each in spec.conversions)
+            else None
+        )
+        return cls(job, task.absolute(), depth, writer.path, stamp, secrets.token_hex())
+
+    def __call__(self, block: stores.StoreBlock) -> None:
+        with _fitting:
+            writer, restorer = _prepared(self)
+            fitted = restorer(block.series)
+        with blaming(self.task.writes[Role.OUTPUT].label, "written"):
+            stores.restore_block(writer, fitted, block)
+
+
+@lru_cache(maxsize=1)
+def _prepared(block_job: _BlockJob) -> tuple[StoreWriter, Callable[[int], Restorer]]:
+    """A worker keeps the latest input open, with what it has learned from it."""
+    job, task = block_job.job, block_job.task
+    picture = (opened := ExitStack()).enter_context(open_source(task.source, job.max_pixels))
+    spec, fits = _output_spec(job, task, picture, block_job.depth), _fits(job, task, picture)
+    writer = StoreWriter(spec, block_job.store, block_job.stamp)
+    weakref.finalize(writer, opened.close)
+    return writer, cache(lambda series: fits[series]())
 
 
 def _fits(job: RestoreSpec, task: Task, picture: ImageFile) -> list[Callable[..., Restorer]]:
@@ -103,7 +174,7 @@ def _restore(
     task: Task,
     spec: OutputSpec,
     restorers: Sequence[Restorer],
-    writer: ImageWriter,
+    writer: ImageWriter | StoreWriter,
     checks: Sequence[Check],
     progress: Progress,
 ) -> int:
@@ -111,7 +182,8 @@ def _restore(
     filled, with_std = 0, Role.UNCERTAINTY in task.writes
     for series, restorer in enumerate(restorers):
         box, its_progress = spec.region(series), share_of(progress, series, len(restorers))
-        regions = restorer.regions(box, with_std=with_std, progress=its_progress)
+        boxes = writer.blocks(series) if isinstance(writer, StoreWriter) else [box]
+        regions = stores.regions_by_block(restorer, boxes, with_std=with_std, progress=its_progress)
         for frame, place, restored in whole_frames(regions, box) if checks else regions:
             writer.put(series, frame, place, restored.pixels)
             filled += restored.filled
@@ -122,13 +194,15 @@ def _restore(
 
 
 def _output_spec(job: RestoreSpec, task: Task, picture: ImageFile, depth: str | None) -> OutputSpec:
-    format = task.writes[Role.OUTPUT].format
-    if format is None and isinstance(job.settings, InpaintSettings):
+    format, inpainted = task.writes[Role.OUTPUT].format, isinstance(job.settings, InpaintSettings)
+    if format is None and inpainted:
         format = lossless_format(picture)
     box = None
     if crop := job.crop:
         box = picture.stored_box(Box(crop.y, crop.x, crop.y + crop.height, crop.x + crop.width))
-    return output_spec(picture, format, depth=depth, crop=box)
+    return output_spec(
+        picture, format, depth=depth, crop=box, inpainted=inpainted, denoised=job.denoises
+    )
 
 
 def _restored_pixels(spec: OutputSpec) -> int:
@@ -179,7 +253,7 @@ def _report_filling(
         others = sum(plane.layout.shape != spec.picture.shape for plane in spec.picture.planes)
         if others and Role.MASK in task.reads:
             result.warnings.append(f"Not filled: {others} page(s) of another size than the mask.")
-        if spec.format.lossy or (spec.picture.lossy and spec.keeps_format):
+        if spec.format.lossy or (spec.picture.lossy and spec.format.may_be_lossy):
             result.warnings.append("The format is lossy, so pixels outside the mask change too.")
     elif job.settings.hot_pixels:
         result.figures.update(hot_pixels=filled)

@@ -1,6 +1,7 @@
 """Writing a task's outputs together, with their records."""
 
 import io
+import secrets
 import stat
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bksvd_cli.errors import FileError, blaming
+from bksvd_cli.files.formats import is_store
 from bksvd_cli.reports import Result
 from bksvd_cli.run.output.atomic import AtomicFile
 from bksvd_cli.run.output.fingerprints import Fingerprint, content_digest, fingerprints_of
@@ -21,6 +23,7 @@ from bksvd_cli.run.output.records import (
     steps_of,
 )
 from bksvd_cli.run.output.replacing import check_replaceable, unrecorded
+from bksvd_cli.run.output.stores import AtomicStore
 from bksvd_cli.run.tasks import STANDARD_OUTPUT, Role, Target, Task
 
 
@@ -39,7 +42,8 @@ class Delivery(ExitStack):
         super().__init__()
         self._task, self._recipe = task, recipe
         self._is_stamped, self._overwrite = is_stamped, overwrite
-        self._files: dict[Role, AtomicFile] = {}
+        self._as_store = False
+        self._files: dict[Role, AtomicFile | AtomicStore] = {}
         self._buffers: dict[Role, io.BytesIO] = {}  # For pipes and devices, which cannot seek.
         with blaming(task.source.label, "read"):
             self._in_place = file_in_place(task)
@@ -47,16 +51,32 @@ class Delivery(ExitStack):
             self._reads = fingerprints_of(reads) if task.files else {}
             self._steps = [*self._earlier_steps(), *steps_of(recipe, self._reads)]
 
-    def prepare(self) -> None:
+    def prepare(self, *, as_store: bool = False) -> None:
         """Check and open every output. Call it once the input is known to be good."""
+        self._as_store = as_store
         for role, target in self._task.writes.items():
             with self._blaming(role):
+                if as_store and role is Role.OUTPUT:
+                    self._files[role] = self.store = self._open_store(target)
+                    continue
                 if target.path is None or is_device(target.path):
                     self._buffers[role] = io.BytesIO()
                     continue
                 self._check_replaceable(role)
                 _provide_folder(target, target.path.parent)
                 self._files[role] = self.enter_context(AtomicFile(target.path))
+
+    def _open_store(self, target: Target) -> AtomicStore:
+        if target.path is None or is_device(target.path):
+            cause = "cannot take a store, which is a folder"
+            raise FileError(target.label, cause, "Name a folder, or add --format ome.tif")
+        self._check_replaceable(Role.OUTPUT)
+        _provide_folder(target, target.path.parent)
+        # What came through a pipe has no fingerprint, so nothing shows that it is the same again.
+        known = Role.INPUT in self._reads and self._reads.keys() == self._task.reads.keys()
+        digests = {role: fingerprint.digest for role, fingerprint in self._reads.items()}
+        origin = [self._recipe, digests, known or secrets.token_hex()]
+        return self.enter_context(AtomicStore(target.path, origin))
 
     def folder(self, role: Role) -> Path | None:
         """Where an output is being made, which has room for it; None for a pipe."""
@@ -65,7 +85,8 @@ class Delivery(ExitStack):
     def write(self, role: Role, writer: Callable[[BinaryIO], object]) -> None:
         """Have `writer` fill the output of this role, if the task has one."""
         if role in self._task.writes:
-            stream = self._files[role].stream if role in self._files else self._buffers[role]
+            file = self._files.get(role)
+            stream = file.stream if isinstance(file, AtomicFile) else self._buffers[role]
             with self._blaming(role):
                 writer(stream)
 
@@ -117,9 +138,9 @@ class Delivery(ExitStack):
         target = self._task.writes[role]
         path = target.path
         assert path
-        if path.is_dir():
+        if path.is_dir() and not (self._as_store and role is Role.OUTPUT and is_store(path)):
             raise FileError(path, "is a folder", "Choose another output")
-        if not path.exists() or path.stat().st_size == 0:
+        if not path.exists() or (path.is_file() and path.stat().st_size == 0):
             return None
         if self._overwrite:
             with suppress(OSError, FileError):

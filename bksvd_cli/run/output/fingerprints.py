@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bksvd_cli.errors import blaming
+from bksvd_cli.files.formats import UNFINISHED, is_store
 from bksvd_cli.run.tasks import STANDARD_INPUT, Role
 
 Identity = tuple[int, int]
@@ -26,9 +27,28 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
+def _files_in(store: Path) -> list[Path]:
+    files = (path for path in store.rglob("*") if path.is_file())
+    return sorted(path for path in files if path.relative_to(store).parts[0] != UNFINISHED)
+
+
 def content_digest(path: Path) -> str:
+    """A store's is that of its files' names and contents."""
+    if path.is_dir():
+        listing = [(f.relative_to(path).as_posix(), content_digest(f)) for f in _files_in(path)]
+        return hashlib.sha256(ascii(listing).encode()).hexdigest()
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _signs(path: Path) -> tuple[int, int, int]:
+    """The size, and the times of the last write and the last change; a store's over its files."""
+    found = [file.stat() for file in (_files_in(path) if path.is_dir() else [path])]
+    return (
+        sum(status.st_size for status in found),
+        sum(status.st_mtime_ns for status in found),
+        sum(status.st_ctime_ns for status in found),
+    )
 
 
 class Fingerprint(NamedTuple):
@@ -45,15 +65,13 @@ class Fingerprint(NamedTuple):
 
     @classmethod
     def of(cls, path: Path, *, atomic: bool = False) -> "Fingerprint":
-        status = path.stat()
-        changed = None if atomic else status.st_ctime_ns
-        return cls(status.st_size, status.st_mtime_ns, changed, content_digest(path))
+        size, modified, changed = _signs(path)
+        return cls(size, modified, None if atomic else changed, content_digest(path))
 
     def matches(self, path: Path) -> bool:
-        status = path.stat()
-        untouched = status.st_mtime_ns == self.modified
-        untouched &= self.changed in (None, status.st_ctime_ns)
-        return status.st_size == self.size and (untouched or content_digest(path) == self.digest)
+        size, modified, changed = _signs(path)
+        untouched = modified == self.modified and self.changed in (None, changed)
+        return size == self.size and (untouched or content_digest(path) == self.digest)
 
 
 def fingerprints_of(reads: Mapping[Role, Path]) -> dict[str, Fingerprint]:
@@ -61,6 +79,6 @@ def fingerprints_of(reads: Mapping[Role, Path]) -> dict[str, Fingerprint]:
     fingerprints: dict[str, Fingerprint] = {}
     for role, path in reads.items():
         with blaming(path, "read"):
-            if path.is_file():
+            if path.is_file() or is_store(path):
                 fingerprints[role] = Fingerprint.of(path)
     return fingerprints

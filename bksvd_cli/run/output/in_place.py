@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bksvd_cli.errors import FileError
+from bksvd_cli.files.formats import is_store
 from bksvd_cli.reports import Result, Skipped
 from bksvd_cli.run.output.fingerprints import Fingerprint, identity, real_path
 from bksvd_cli.run.output.records import Record, records_of, steps_of
@@ -20,7 +21,9 @@ ELSEWHERE = "To restore it once more, write to another file"
 def file_in_place(task: Task) -> Path | None:
     """The task's output, if that is its input."""
     source, target = task.source.path, task.writes.get(Role.OUTPUT)
-    if target is None or target.path is None or not os.path.isfile(target.path):  # noqa: PTH113
+    if target is None or target.path is None:
+        return None
+    if not (os.path.isfile(target.path) or is_store(target.path)):  # noqa: PTH113
         return None
     # The names come first: another run may replace the file between two looks at it.
     same_name = source is not None and real_path(source) == real_path(target.path)

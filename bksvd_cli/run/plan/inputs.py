@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from bksvd_cli.errors import FileError, UsageError, blaming
-from bksvd_cli.files.formats import looks_like_image, split_name
+from bksvd_cli.files.formats import is_store, looks_like_image, split_name
 from bksvd_cli.run.output import atomic, records
 from bksvd_cli.run.output.fingerprints import Identity, identity
 from bksvd_cli.run.plan.passed_over import PassedOver
@@ -17,8 +17,8 @@ BOOKKEEPING = (atomic.PREFIX, "._")
 
 
 def is_folder(path: Path) -> bool:
-    """Like `Path.is_dir`, which raises for a name that is too long or a parent that is closed."""
-    return os.path.isdir(path)  # noqa: PTH112
+    """A store is none. `Path.is_dir` raises for too long a name, or a parent that is closed."""
+    return os.path.isdir(path) and not is_store(path)  # noqa: PTH112
 
 
 def is_batch(names: Sequence[str]) -> bool:
@@ -42,6 +42,8 @@ def find_sources(
     passed_over = PassedOver()
     for name in names or [STREAM]:
         path = None if name == STREAM else Path(name)
+        if path and path.name in ("", "..") and is_store(path):
+            name = str(path := path.resolve())  # Its output is named after it.
         if path and is_folder(path):
             for source in _search(path, Path(), recursive, left_out, passed_over):
                 sources.setdefault(source.path, source)
@@ -79,7 +81,7 @@ def _search(
                 yield from _search(path, place / entry.name, recursive, left_out, passed)
             else:
                 passed.subfolders.append(path)
-        elif not (_may_be_file(entry) and looks_like_image(path)):
+        elif not (is_store(path) or (_may_be_file(entry) and looks_like_image(path))):
             passed.other_files.append(path)
         elif hidden:
             passed.hidden_images.append(path)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bksvd_cli.errors import UsageError
+from bksvd_cli.files.default_format import other_format_for
 from bksvd_cli.files.formats import FITS, PNG, TIFF, Format, format_named, format_of, split_name
-from bksvd_cli.files.lossy import lossless_format_of
 from bksvd_cli.run.plan.inputs import is_folder
 from bksvd_cli.run.plan.planner import Destination, is_standard_output
 from bksvd_cli.run.tasks import Role, Source, Target
@@ -28,12 +28,14 @@ def of_restoring(
     def naming(source: Source) -> tuple[str, Format | None]:
         if asked:
             return asked, chosen
-        if inpainting and source.path and (lossless := lossless_format_of(source.path)):
-            return lossless.suffixes[0], lossless
+        if source.path and (other := other_format_for(source.path, lossless=inpainting)):
+            return other.suffixes[0], other
         return split_name(source.name.name)[1], None
 
     def format_for(name: str, source: Source) -> Format | None:
         named, suffix = format_of(Path(name).name), Path(name).suffix
+        if named and named.written_as:
+            format_named(suffix)  # It raises, and names the nearest format.
         refines = named and chosen and named.is_like(chosen) and named.dialect == "ome"
         if named and chosen and named is not chosen and not refines:
             raise UsageError(f"--format {format} contradicts the extension of {name}.")
@@ -100,7 +102,10 @@ def _optional(
 
 def _format_by_extension(name: str, default: Format) -> Format:
     suffix = split_name(Path(name).name)[1]
-    return format_named(suffix) if suffix else default
+    format = format_named(suffix) if suffix else default
+    if format.store or format.sensor_data:
+        raise UsageError(f"Only the restored picture can be {format.name}, so rename {name}.")
+    return format
 
 
 def _as_floats(source: Source) -> tuple[str, Format]:

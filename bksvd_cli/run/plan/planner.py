@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bksvd_cli.errors import FileError, UsageError, blaming
-from bksvd_cli.files.formats import Format, split_name
+from bksvd_cli.files.formats import Format, format_of, is_store, split_name
 from bksvd_cli.run.output.delivery import is_device
 from bksvd_cli.run.output.fingerprints import identity, real_path
 from bksvd_cli.run.output.records import records_of
@@ -53,6 +53,9 @@ class Destination:
         if self.value is None or is_standard_output(self.value):
             return None
         path = Path(self.value)
+        # A shell completes the name of a store with a slash.
+        if not batch and (is_store(path) or getattr(format_of(path.name), "store", False)):
+            return None
         if batch or is_folder(path) or self.value.endswith(("/", os.sep)):
             return path
         return None if path.suffix or is_device(path) else path
@@ -93,6 +96,7 @@ def plan(
         tasks.append(_with_reads(Task(source, writes=targets), companions))
     tasks = _without_own_outputs(tasks)
     _refuse_collisions(tasks)
+    _refuse_nesting(tasks)
     if not overwrite:
         tasks = _protecting_inputs(tasks, tasks)
     return tasks, passed_over
@@ -143,7 +147,8 @@ def _checked_folder(role: Role, destination: Destination, *, batch: bool) -> Pat
         raise UsageError(f"A folder or several inputs need {option} with a folder.")
     if folder and identity(folder) and not is_folder(folder):
         reason = "there are several inputs" if batch else "of how it is written"
-        raise UsageError(f"{option} must be a folder because {reason}, but {folder} is a file.")
+        kind = "an image's store" if is_store(folder) else "a file"
+        raise UsageError(f"{option} must be a folder because {reason}, but {folder} is {kind}.")
     return folder
 
 
@@ -225,6 +230,15 @@ def _refuse_collisions(tasks: Sequence[Task]) -> None:
                 )
             if its_role is not role:
                 raise UsageError(f"--{its_role} and --{role} both name {target.label}.")
+
+
+def _refuse_nesting(tasks: Sequence[Task]) -> None:
+    """Replacing a store would take what lies in it along, and writing into one would change it."""
+    paths = {real_path(path) for task in tasks for path in (*task.reads.values(), *task.files)}
+    stores = set(filter(is_store, paths))
+    for path in sorted(paths) if stores else ():
+        if store := next((parent for parent in path.parents if parent in stores), None):
+            raise UsageError(f"{path} lies inside the store {store}. Choose another output.")
 
 
 def _protecting_inputs(tasks: Sequence[Task], readers: Sequence[Task]) -> list[Task]:

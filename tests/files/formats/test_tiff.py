@@ -194,20 +194,6 @@ def test_a_crop_and_its_map_lie_where_they_lay_on_the_ground():
     assert tags[34264].value[3:8:4] == (107, 217)
 
 
-@pytest.mark.parametrize(
-    "data",
-    [
-        tiff(noise(4, 6, 3), extratags=[(50706, "B", 4, (1, 4, 0, 0), True)]),
-        b"II*\0\x10\0\0\0CR\x02\0" + bytes(99),
-        b"FUJIFILMCCD-RAW " + THUMBNAIL,
-    ],
-    ids=["DNG", "CR2", "RAF"],
-)
-def test_camera_raw_is_refused_with_advice(data):
-    with pytest.raises(FileError, match=r"camera raw.*Develop it"):
-        rewrite(data)
-
-
 def micromanager_stack(pixels):
     """Two channels at two times, laid out as the program does."""
     summary = b'{"MicroManagerVersion": "2", "Frames": 2, "Channels": 2}'

@@ -10,12 +10,16 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from bksvd_cli.files.formats.jpeg import gain_maps
+from bksvd_cli.files.formats.jpeg.gain_maps import GainMap
 from bksvd_cli.files.formats.jpeg.segments import (
     ADOBE,
     APP0,
     APP2,
     COMMENT_MARKER,
+    GAIN_MAP_NAME,
     INDEX_NAME,
+    XMP_NAME,
     Segment,
     describe,
     kept_segments,
@@ -25,6 +29,7 @@ from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.metadata import first_stamp
 from bksvd_cli.files.metadata.directories import DirectoryReader, Kind, Tag, find
 from bksvd_cli.files.metadata.exif import from_tags
+from bksvd_cli.files.metadata.photographs import auxiliary_name
 from bksvd_cli.files.planes import (
     BYTE,
     WORD,
@@ -50,7 +55,8 @@ MODES = {1: "L", 3: "RGB", 4: "CMYK"}
 INDEX_VERSION, INDEX_COUNT, INDEX_ENTRIES = 45056, 45057, 45058
 INDEX_ENTRY = "IIIHH"  # Kind, size, offset, and two dependent pictures.
 VIEW_KINDS = (0x020001, 0x020002, 0x020003)  # Panorama, stereo, multi-angle.
-KIND_BITS = 0xFFFFFF
+KIND_BITS, PREVIEWS = 0xFFFFFF, range(0x010000, 0x020000)
+VIDEO = re.compile(rb"ftyp(?:mp4[12]|isom|qt  )|MotionPhoto_Data")
 
 
 class View(NamedTuple):
@@ -60,6 +66,11 @@ class View(NamedTuple):
     segments: Sequence[Segment]
     lossless: bool
     kind: int = 0
+
+
+class JpegStructure(NamedTuple):
+    views: Sequence[View]
+    gain_map: GainMap | None
 
 
 def _segments(data: bytes) -> Iterator[tuple[Segment, int]]:
@@ -81,24 +92,31 @@ def read_stamp(stream: BinaryIO) -> str | None:
 def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     data = stream.read()
     first = _view(data, budget)
-    views, streams, others = [first], [data], False
+    views, streams, gain_map, dropped = [first], [data], None, []
     for number, (kind, start, size) in enumerate(_index(data)):
+        coded = data[start : start + size]
         if number == 0:
             views[0] = first._replace(kind=kind)
-        elif _is_view(kind, data[start : start + size], first):
-            streams.append(data[start : start + size])
-            views.append(_view(streams[-1], budget)._replace(kind=kind))
+        elif not coded.startswith(START):  # An editor kept the index and dropped the picture.
+            continue
+        elif (name := _auxiliary(kind, coded, first)) is None:
+            streams.append(coded)
+            views.append(_view(coded, budget)._replace(kind=kind))
+        elif name == gain_maps.NAME and gain_map is None:
+            gain_map = GainMap(coded, _view(coded, budget.alone()).segments, first.segments)
         else:
-            others = True
+            dropped.append(name)
+    if VIDEO.search(data):
+        dropped.append("motion photo's video")
     planes = [
         Plane(view.layout, partial(_decode, coded, view))
         for view, coded in zip(views, streams, strict=True)
     ]
     metadata = describe(first.segments)
-    if others:
-        metadata = replace(metadata, dropped=(*metadata.dropped, "previews, depth or gain maps"))
+    dropped = list(dict.fromkeys([*metadata.dropped, *dropped]))
+    metadata = replace(metadata, dropped=tuple(dropped), copies=(gain_maps.NAME,) * bool(gain_map))
     kept = [view._replace(segments=kept_segments(view.segments)) for view in views]
-    return Contents(planes, metadata, kept, lossy=not first.lossless)
+    return Contents(planes, metadata, JpegStructure(kept, gain_map), lossy=not first.lossless)
 
 
 def _view(data: bytes, budget: PixelBudget) -> View:
@@ -141,14 +159,17 @@ def _index(data: bytes) -> list[tuple[int, int, int]]:
     return []
 
 
-def _is_view(kind: int, data: bytes, first: View) -> bool:
-    """Whether a further picture is one in its own right, and no preview, depth or gain map."""
-    if not data.startswith(START):  # An editor kept the index and dropped the picture.
-        return False
-    if kind & KIND_BITS:
-        return kind & KIND_BITS in VIEW_KINDS
+def _auxiliary(kind: int, data: bytes, first: View) -> str | None:
+    """What a further picture is; None for one in its own right."""
+    if kind & KIND_BITS in VIEW_KINDS:
+        return None
+    if kind & KIND_BITS in PREVIEWS:
+        return "preview"
     view = _view(data, PixelBudget(2**32))
-    return view.layout == first.layout and describe(view.segments).xmp is None
+    words = [s.data for s in view.segments if s.data.startswith((XMP_NAME, GAIN_MAP_NAME))]
+    if not (words or kind & KIND_BITS) and view.layout == first.layout:
+        return None
+    return auxiliary_name(b"".join(words).decode("latin-1"))
 
 
 def _decode(data: bytes, view: View) -> Raster:
@@ -189,17 +210,24 @@ def _encode(pixels: Samples, layout: Layout, lossless: bool) -> bytes:
 
 
 def write(stream: BinaryIO, output: Output) -> None:
-    views: Sequence[View | None] = output.native or [None]
-    heads, bodies = [], []
+    views: Sequence[View | None] = output.native.views if output.native else [None]
+    gain_map = output.native.gain_map if output.native and output.metadata.copies else None
+    gains = gain_map.for_output(output, QUALITY) if gain_map else b""
+    heads, bodies, kinds = [], [], [view.kind if view else 0 for view in views]
     for index, (view, layout) in enumerate(zip(views, output.layouts, strict=True)):
         coded = _encode(output.read(index).joined(), layout, bool(view and view.lossless))
         located = list(_segments(coded))
         own = [segment for segment, _ in located if segment.marker >= APP0]
         tables = next(start for segment, start in located if segment.marker < APP0) - 4
-        heads.append(START + _joined(segments_for(output, index, view and view.segments, own)))
+        segments = segments_for(output, index, view and view.segments, own)
+        if gain_map and index == 0:
+            segments = gain_map.announced(segments, len(gains))
+        heads.append(START + _joined(segments))
         bodies.append(coded[tables:])
-    if len(views) > 1:
-        heads[0] += _index_segment([view.kind for view in output.native], heads, bodies)
+    if gains:
+        heads, bodies, kinds = [*heads, b""], [*bodies, gains], [*kinds, 0]
+    if len(heads) > 1:
+        heads[0] += _index_segment(kinds, heads, bodies)
     for head, body in zip(heads, bodies, strict=True):
         stream.writelines([head, body])
 

@@ -22,10 +22,11 @@ JFIF_NAME, ICC_NAME, INDEX_NAME = b"JFIF\0", b"ICC_PROFILE\0", b"MPF\0"
 XMP_NAME, MORE_XMP_NAME = b"http://ns.adobe.com/xap/1.0/\0", b"http://ns.adobe.com/xmp/extension/\0"
 MORE_XMP_HEAD = len(MORE_XMP_NAME) + 40  # A digest, the whole length and this piece's offset.
 PHOTOSHOP_NAME = b"Photoshop 3.0\0"
+GAIN_MAP_NAME = b"urn:iso:std:iso:ts:21496"
 JFIF = struct.Struct(">5sHBHHH")  # Name, version, unit, two densities, the thumbnail's size.
 UNITS_PER_INCH = {1: 1.0, 2: CENTIMETRES_PER_INCH}
 # Thumbnails, FlashPix previews, and what describes the pictures that follow the first.
-OTHER_PICTURES = (b"JFXX\0", b"FPXR\0", INDEX_NAME, b"urn:iso:std:iso:ts:21496")
+OTHER_PICTURES = (b"JFXX\0", b"FPXR\0", INDEX_NAME, GAIN_MAP_NAME)
 
 
 class Segment(NamedTuple):

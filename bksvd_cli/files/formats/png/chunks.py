@@ -6,7 +6,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from bksvd_cli.files.metadata import METRES_PER_INCH, Metadata, exif, resolution_from
+from bksvd_cli.files.metadata import (
+    METRES_PER_INCH,
+    SRGB,
+    Metadata,
+    colour_code_from,
+    exif,
+    resolution_from,
+)
 from bksvd_cli.files.metadata.previews import clean_photoshop, clean_xmp
 from bksvd_cli.files.planes import Output
 
@@ -31,7 +38,6 @@ OTHER_PICTURES = {
 PARTICULAR = {
     b"gAMA": "gamma",
     b"cHRM": "chromaticities",
-    b"cICP": "colour space code",
     b"bKGD": "background colour",
     b"tIME": "modification time",
     b"sCAL": "physical scale",
@@ -132,6 +138,7 @@ def describe(chunks: Sequence[Chunk], all_kinds: Iterable[bytes]) -> Metadata:
     with suppress(KeyError, struct.error):
         across, down, unit = struct.unpack(">IIB", by_kind[b"pHYs"])
         resolution = resolution_from(across, down, METRES_PER_INCH) if unit == PER_METRE else None
+    code = by_kind.get(b"cICP", b"")[:2]
     return Metadata(
         icc,
         exif_block,
@@ -139,6 +146,7 @@ def describe(chunks: Sequence[Chunk], all_kinds: Iterable[bytes]) -> Metadata:
         resolution,
         tuple(texts),
         exif.orientation_in(exif.tags_of(exif_block)),
+        colour_code=colour_code_from(*code) if len(code) == 2 else None,
         particular=tuple(dict.fromkeys(particular)),
         dropped=tuple({OTHER_PICTURES[kind]: 0 for kind in all_kinds if kind in OTHER_PICTURES}),
     )
@@ -164,6 +172,8 @@ def chunks_for(
 def _new_chunks(metadata: Metadata) -> Iterable[Chunk]:
     if metadata.icc:
         yield Chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(metadata.icc))
+    if metadata.colour_code and metadata.colour_code != SRGB:
+        yield Chunk(b"cICP", bytes([*metadata.colour_code, 0, 1]))  # As RGB, over the full range.
     if metadata.resolution:
         yield Chunk(b"pHYs", struct.pack(">IIB", *metadata.dots_per_metre(), PER_METRE))
     if metadata.exif:

@@ -5,10 +5,10 @@ from typing import Any
 
 from tifffile import TiffFile
 
-from bksvd_cli.files.metadata import MICROMETRES, SECONDS, Scene
+from bksvd_cli.files.metadata import MICROMETRES, SECONDS, FieldOfView
 
 
-def scenes_in(file: TiffFile) -> tuple[Scene, ...]:
+def scenes_in(file: TiffFile) -> tuple[FieldOfView, ...]:
     with suppress(Exception):  # A record that cannot be understood does not spoil the pixels.
         if file.is_lsm:
             return (_of_lsm(file.lsm_metadata),)
@@ -19,22 +19,22 @@ def scenes_in(file: TiffFile) -> tuple[Scene, ...]:
     return ()
 
 
-def _of_lsm(record: Any) -> Scene:
+def _of_lsm(record: Any) -> FieldOfView:
     sizes = {axis: record[f"VoxelSize{axis}"] * MICROMETRES["m"] for axis in "XYZ"}
-    return Scene.of(**sizes, T=record.get("TimeIntervall"))
+    return FieldOfView.of(**sizes, T=record.get("TimeIntervall"))
 
 
-def _of_stk(record: Any) -> Scene:
+def _of_stk(record: Any) -> FieldOfView:
     unit = MICROMETRES.get(record.get("CalibrationUnits") or "um", 0)
     unit *= bool(record.get("SpatialCalibration", True))
     sizes = {axis: unit * record.get(f"{axis}Calibration", 0) for axis in "XY"}
-    return Scene.of(**sizes, Z=record["ZDistance"][0])
+    return FieldOfView.of(**sizes, Z=record["ZDistance"][0])
 
 
-def _of_imagej(record: Any, resolution: tuple[float, float]) -> Scene:
+def _of_imagej(record: Any, resolution: tuple[float, float]) -> FieldOfView:
     unit = record.get("unit")
     x, y, z = (MICROMETRES.get(record.get(f"{axis}unit", unit), 0) for axis in "xyz")
-    return Scene.of(
+    return FieldOfView.of(
         X=x / resolution[0],
         Y=y / resolution[1],
         Z=z * record.get("spacing", 0),

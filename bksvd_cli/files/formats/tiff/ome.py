@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bksvd_cli.files.formats.tiff.pages import Code, Placement
-from bksvd_cli.files.metadata import MICROMETRES, SECONDS, Scene
+from bksvd_cli.files.metadata import MICROMETRES, SECONDS, FieldOfView
 from bksvd_cli.files.metadata.directories import Tag
 from bksvd_cli.files.planes import Layout, Output
 
@@ -106,7 +106,7 @@ def _places(pixels: "Element", own: str | None, pages: int) -> Iterator[Place]:
             yield Place(page + step, position)
 
 
-def _scene(pixels: "Element") -> Scene:
+def _scene(pixels: "Element") -> FieldOfView:
     steps = {}
     for axis, name in STEPS.items():
         units, default = (SECONDS, "s") if axis == "T" else (MICROMETRES, "µm")
@@ -114,14 +114,14 @@ def _scene(pixels: "Element") -> Scene:
             unit = units.get(pixels.getAttribute(name + "Unit") or default, 0)
             steps[axis] = unit * float(pixels.getAttribute(name))
     image: Any = pixels.parentNode
-    return Scene.of(image.getAttribute("Name"), **steps)
+    return FieldOfView.of(image.getAttribute("Name"), **steps)
 
 
 def has_regions(xml: bytes) -> bool:
     return re.search(rb"<(?:\w+:)?ROI\b", xml) is not None
 
 
-def placements(xml: bytes, pages: int) -> tuple[dict[int, Placement], tuple[Scene, ...]]:
+def placements(xml: bytes, pages: int) -> tuple[dict[int, Placement], tuple[FieldOfView, ...]]:
     """Of each page that the description places, and the scenes that they lie in."""
     document = _parse(xml)
     if document is None:

@@ -13,7 +13,6 @@ from tifffile import TiffFile, TiffFrame, TiffPage
 
 from bksvd_cli.files import mosaics
 from bksvd_cli.files.blocks import RecentBlocks
-from bksvd_cli.files.formats import camera_raw
 from bksvd_cli.files.formats.tiff import calibration, geo, imagej, micromanager, ome, samples
 from bksvd_cli.files.formats.tiff.pages import (
     UNCOMPRESSED,
@@ -25,17 +24,14 @@ from bksvd_cli.files.formats.tiff.pages import (
     TiffStructure,
 )
 from bksvd_cli.files.formats.tiff.segments import SegmentReader, is_sparse
+from bksvd_cli.files.formats.tiff.sensors import directories
 from bksvd_cli.files.formats.tiff.tags import describe, nodata_in
 from bksvd_cli.files.limits import MAX_PLANES, PixelBudget
-from bksvd_cli.files.metadata import Scene, first_stamp
-from bksvd_cli.files.metadata.directories import DirectoryReader, Tag, find, number
-from bksvd_cli.files.metadata.exif import MAKER_NOTE, camera_tags
+from bksvd_cli.files.metadata import FieldOfView, first_stamp
+from bksvd_cli.files.metadata.directories import DirectoryReader, Tag, find
 from bksvd_cli.files.planes import Contents, Layout, Plane, Raster, damaged
 from bksvd_cli.frames import Box
 
-DNG_VERSION = 50706
-
-RAW_COMPRESSIONS = (262, 32767, 32769, 32770, 32772, 34713, 65535)  # Of the camera makers.
 BOUNDED_COMPRESSIONS = (5, 8, 32773, 32946)  # LZW, deflate and PackBits have a best ratio.
 UNNAMED_AXES = "QI"
 # Programs write these last, so a file that was cut short loses them first. Makers' own tags are
@@ -57,7 +53,7 @@ class _Axes:
     levels: set[int] = field(default_factory=set)
     planes_behind: dict[int, int] = field(default_factory=dict)
     first: tuple[tuple[str, int], ...] = ()
-    scenes: tuple[Scene, ...] = ()
+    scenes: tuple[FieldOfView, ...] = ()
 
 
 def read_stamp(stream: BinaryIO) -> str | None:
@@ -68,7 +64,7 @@ def read_stamp(stream: BinaryIO) -> str | None:
 
 def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     reader = DirectoryReader(stream)
-    listed = list(_directories(reader))
+    listed = list(directories(reader))
     if not listed:
         raise damaged("it has no pages")
     if reader.cut_off & NEEDED or ome.is_cut(listed[0][1]):
@@ -145,32 +141,6 @@ def _plane(page: Page, mask: Page | None, axes: _Axes) -> Plane:
 
 def _size(axes: Sequence[tuple[str, int]]) -> int:
     return math.prod(length for _, length in axes)
-
-
-def _directories(reader: DirectoryReader) -> Iterator[tuple[int, list[Tag], int | None]]:
-    """Each page's offset, tags and parent. tifffile would pass over a broken chain in silence."""
-    seen: set[int] = set()
-
-    def chain(offset: int, parent: int | None) -> Iterator[tuple[int, list[Tag], int | None]]:
-        while offset and offset not in seen:
-            seen.add(offset)
-            tags = reader.read(offset)
-            if (
-                find(tags, DNG_VERSION)
-                or (
-                    number(tags, Code.PHOTOMETRIC, 0) >= Photometric.MOSAIC
-                    and (parent is not None or find(camera_tags(tags), MAKER_NOTE))
-                )
-                or number(tags, Code.COMPRESSION, 0) in RAW_COMPRESSIONS
-            ):
-                raise camera_raw()
-            yield offset, tags, parent
-            children = find(tags, Code.SUB_DIRECTORIES)
-            for child in children.numbers if children and parent is None else ():
-                yield from chain(child, offset)
-            offset = reader.following(offset)
-
-    return chain(reader.first, None)
 
 
 def _page_at(file: TiffFile, offset: int) -> TiffPage:

@@ -133,7 +133,7 @@ def _cleaned(tag: Tag) -> Tag:
     return replace(tag, value=clean(tag.value)) if clean else tag
 
 
-def _descriptive(tags: Sequence[Tag]) -> list[Tag]:
+def descriptive(tags: Sequence[Tag]) -> list[Tag]:
     return [
         _cleaned(tag)
         for tag in tags
@@ -149,7 +149,7 @@ def new_tags(output: Output, plane: int) -> list[Tag]:
     tags = list(_new_values(metadata, layout))
     if plane == 0:
         from_exif = [tag for tag in exif.tags_of(metadata.exif) if tag.code not in YCBCR]
-        tags = with_tags(_descriptive(from_exif), *tags)
+        tags = with_tags(descriptive(from_exif), *tags)
         if metadata.xmp:
             tags = with_tags(tags, Tag(Code.XMP, Kind.BYTE, metadata.xmp))
         if lines := [comment.encode() for comment in metadata.comments()]:
@@ -205,7 +205,7 @@ def kept_tags(page: Page, target: Layout, output: Output, *, untouched: bool) ->
         false.update(YCBCR)
 
     tags = []
-    for tag in imagej.without_records(_descriptive(page.tags), records):
+    for tag in imagej.without_records(descriptive(page.tags), records):
         if tag.code in false or (tag.code == Code.FILL_ORDER and tag.numbers != [1]):
             continue
         if tag.code == Code.DESCRIPTION:

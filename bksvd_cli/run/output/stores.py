@@ -1,0 +1,82 @@
+"""A store is a folder, which is made under a hidden name and outlasts a run that is killed."""
+
+import json
+import os
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+
+from bksvd_cli.errors import FileError
+from bksvd_cli.files.formats import UNFINISHED
+from bksvd_cli.run.output.atomic import PREFIX, lock, name_digest
+from bksvd_cli.run.output.fingerprints import real_path
+
+
+class Ledger:
+    """Which blocks of an unfinished store are done. Each has a file, so workers share none."""
+
+    def __init__(self, store: Path) -> None:
+        self.store, self._folder = store, store / UNFINISHED
+
+    def filled(self, block: str) -> int | None:
+        """How many pixels were filled in a block; None until it is done."""
+        try:
+            return int((self._folder / block).read_text())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def enter(self, block: str, filled: int) -> None:
+        (self._folder / block).write_text(str(filled))
+
+
+class AtomicStore(ExitStack):
+    """Like `AtomicFile`, but what was done stays when the context is left without `publish`."""
+
+    def __init__(self, target: Path, origin: object) -> None:
+        """`origin` is all that the pixels depend on, as JSON can hold it."""
+        super().__init__()
+        self.target, self._origin = real_path(target), origin
+        self.path = self.target.with_name(f"{PREFIX}{name_digest(self.target.name)}.unfinished")
+        self._claim = self.path.with_suffix(".lock")
+        claim = self.enter_context(self._claim.open("ab"))
+        if not lock(claim):
+            self.close()
+            raise FileError(target, "is being written by another run", "Wait for that to end")
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+        if not self.path.exists():
+            self._claim.unlink(missing_ok=True)
+
+    def resumes(self, plan: object) -> bool:
+        """Whether a run of the same origin and plan was `begun`. What any other left is removed."""
+        self._record = json.dumps([self._origin, plan])
+        try:
+            if (self.path / UNFINISHED / "origin").read_text() == self._record:
+                return True
+        except FileNotFoundError:
+            pass
+        if self.path.exists():
+            shutil.rmtree(self.path)
+        (self.path / UNFINISHED).mkdir(parents=True)
+        return False
+
+    def begun(self) -> None:
+        (self.path / UNFINISHED / "origin").write_text(self._record)
+
+    def sync(self) -> None:
+        """Its many files are too slow to flush one by one."""
+        if hasattr(os, "sync"):
+            os.sync()
+
+    def publish(self) -> None:
+        """A folder cannot be replaced in one step, so the old one is moved aside first."""
+        shutil.rmtree(self.path / UNFINISHED)
+        old = self.path.with_suffix(".replaced")
+        shutil.rmtree(old, ignore_errors=True)
+        if self.target.exists():
+            self.target.rename(old)
+        self.path.rename(self.target)
+        if old.is_dir():
+            shutil.rmtree(old)
+        old.unlink(missing_ok=True)

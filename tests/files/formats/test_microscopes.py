@@ -1,0 +1,160 @@
+"""CZI, LIF and MRC. No library writes the first two, so small ones are put together here."""
+
+import io
+import struct
+
+import imagecodecs
+import mrcfile
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from bksvd_cli.errors import FileError
+from bksvd_cli.files.formats import MRC, OME_TIFF
+from bksvd_cli.frames import Box
+from tests.files.making import (
+    facts,
+    mrc_bytes,
+    noise,
+    notes,
+    ome_images,
+    rewrite,
+    series_of,
+    tiff,
+    tiff_file,
+)
+
+ZEISS = b"""<ImageDocument><Metadata><Information><Image><Dimensions><Channels>
+<Channel Name="DAPI"/><Channel Name="GFP"/></Channels><S><Scenes><Scene Index="1" Name="B2"/>
+</Scenes></S></Dimensions></Image></Information><Scaling><Items><Distance Id="X">
+<Value>2e-7</Value></Distance></Items></Scaling></Metadata></ImageDocument>"""
+STACKS = noise(2, 2, 3, 6, 8, dtype="u2")
+
+
+def czi(*blocks, packed=False):
+    """Each block is its 16-bit pixels and where they start, by axis."""
+
+    def segment(name, content):
+        return struct.pack("<16sqq", name, len(content), len(content)) + content
+
+    body, entries, start = b"", [], 544
+    for pixels, place in blocks:
+        data, sizes = pixels.tobytes(), dict(zip("YX", pixels.shape, strict=True))
+        if packed:
+            data = b"\3\1\1" + imagecodecs.zstd_encode(data[::2] + data[1::2])
+        place = {"X": 0, "Y": 0, **place}
+        entry = struct.pack(
+            "<2siqiiB5xi", b"DV", 1, start + len(body), 0, 6 * packed, 0, len(place)
+        )
+        for axis, at in place.items():
+            entry += struct.pack(
+                "<4siifi", axis.encode(), at, sizes.get(axis, 1), 0, sizes.get(axis, 1)
+            )
+        entries.append(entry)
+        head = (struct.pack("<iiq", 0, 0, len(data)) + entry).ljust(256, b"\0")
+        body += segment(b"ZISRAWSUBBLOCK", head + data)
+    directory = segment(b"ZISRAWDIRECTORY", struct.pack("<i124x", len(entries)) + b"".join(entries))
+    places = start + len(body), start + len(body) + len(directory)
+    header = struct.pack("<4i32xiqqiq", 1, 0, 0, 0, 0, *places, 0, 0).ljust(512, b"\0")
+    metadata = segment(b"ZISRAWMETADATA", struct.pack("<ii248x", len(ZEISS), 0) + ZEISS)
+    return segment(b"ZISRAWFILE", header) + body + directory + metadata
+
+
+def czi_of_stacks(**options):
+    places = np.ndindex(STACKS.shape[:3])
+    return czi(*((STACKS[s, c, z], {"C": c, "Z": z, "S": s}) for s, c, z in places), **options)
+
+
+def lif(pixels):
+    """Two images of (z, channel, y, x) bytes."""
+    depth, _, height, width = pixels.shape
+    channels = "".join(
+        f'<ChannelDescription DataType="0" ChannelTag="0" Resolution="8" LUTName="{name}" '
+        f'NameOfMeasuredQuantity="" Min="0" Max="255" Unit="" IsLUTInverted="0" '
+        f'BytesInc="{n * height * width}" BitInc="0"/>'
+        for n, name in enumerate(("Green", "Red"))
+    )
+    axes = "".join(
+        f'<DimensionDescription DimID="{n}" NumberOfElements="{count}" Origin="0" Unit="m" '
+        f'Length="{(count - 1) * n * 1e-7}" BytesInc="{step}" BitInc="0"/>'
+        for n, count, step in ((1, width, 1), (2, height, width), (3, depth, 2 * height * width))
+    )
+    images = "".join(
+        f'<Element Name="{name}" UniqueID="{name}"><Data><Image><ImageDescription><Channels>'
+        f"{channels}</Channels><Dimensions>{axes}</Dimensions></ImageDescription></Image></Data>"
+        f'<Memory Size="{pixels.size}" MemoryBlockID="{name}"/></Element>'
+        for name in "AB"
+    )
+    xml = (
+        '<LMSDataContainerHeader Version="2"><Element Name="all"><Children>'
+        f"{images}</Children></Element></LMSDataContainerHeader>"
+    )
+    data = struct.pack("<IIBI", 0x70, 5 + 2 * len(xml), 0x2A, len(xml)) + xml.encode("utf-16-le")
+    for name, its in zip("AB", (pixels, ~pixels), strict=True):
+        data += struct.pack("<IIBQBI", 0x70, 16, 0x2A, its.size, 0x2A, 1)
+        data += name.encode("utf-16-le") + its.tobytes()
+    return data
+
+
+@pytest.mark.parametrize("packed", [False, True], ids=["plain", "zstd"])
+def test_a_czi_becomes_ome_tiff_with_every_scene(packed):
+    written = rewrite(czi_of_stacks(packed=packed))
+    for series, stack in zip(tiff_file(written).series, STACKS, strict=True):
+        assert series.axes == "ZCYX"
+        assert_array_equal(series.asarray(), stack.swapaxes(0, 1))
+    image = ome_images(written)[1]
+    assert (image["Name"], image["Pixels"]["PhysicalSizeX"]) == ("B2", 0.2)
+    assert [channel["Name"] for channel in image["Pixels"]["Channel"]] == ["DAPI", "GFP"]
+
+
+def test_the_tiles_of_a_czi_are_joined():
+    one, two = STACKS[0, 0, :2]
+    data = czi((one, {"X": -5, "M": 0}), (two, {"X": 1, "Y": 2, "M": 1}))
+    expected = np.pad(one, [(0, 2), (0, 6)])
+    expected[2:, 6:] = two
+    assert_array_equal(tiff_file(rewrite(data)).asarray(), expected)
+    assert "tiles" in notes(data)
+
+
+def test_a_lif_becomes_ome_tiff_with_every_image():
+    pixels = noise(3, 2, 6, 8)
+    assert facts(lif(pixels), "names", "axes")[:2] == [
+        ((n,), (("Z", 3),)) for n in ("Green", "Red")
+    ]
+    written = rewrite(lif(pixels))
+    assert_array_equal(
+        [series.asarray() for series in tiff_file(written).series], [pixels, ~pixels]
+    )
+    sizes = ome_images(written)[1]["Pixels"]
+    assert_allclose([sizes[f"PhysicalSize{axis}"] for axis in "XYZ"], [0.1, 0.2, 0.3])
+
+
+@pytest.mark.parametrize("data", [czi_of_stacks(), lif(noise(3, 2, 6, 8))], ids=["CZI", "LIF"])
+def test_a_cut_file_is_refused(data):
+    for length in (len(data) // 2, len(data) - 9):
+        with pytest.raises(FileError, match=r"truncated|damaged"):
+            series_of(data[:length])
+
+
+def as_mrc(data, tmp_path):
+    (tmp_path / "a.mrc").write_bytes(data)
+    assert mrcfile.validate(tmp_path / "a.mrc", remarks := io.StringIO()), remarks.getvalue()
+    return mrcfile.open(tmp_path / "a.mrc")
+
+
+def test_an_mrc_keeps_its_header_with_true_statistics(tmp_path):
+    pixels = noise(3, 6, 8, dtype="f4")
+    written = rewrite(mrc_bytes(pixels), lambda values: values / 2, crop=Box(1, 2, 5, 8))
+    with as_mrc(written, tmp_path) as file:
+        assert_array_equal(file.data, pixels[:, 1:5, 2:] / 2)
+        assert (file.voxel_size.item(), file.nstart.item()) == ((1.5, 1.5, 1.5), (2, 1, 0))
+        assert file.get_labels()[0] == "Tilt series 7"
+    assert ome_images(rewrite(written, format=OME_TIFF))[0]["Pixels"]["PhysicalSizeZ"] == 1.5e-4
+
+
+def test_a_stack_becomes_a_valid_mrc(tmp_path):
+    described = {"axes": "ZYX", "unit": "nm", "spacing": 2}
+    source = tiff(noise(5, 6, 8), imagej=True, metadata=described, resolution=(2, 2))
+    with as_mrc(rewrite(source, format=MRC), tmp_path) as file:
+        assert file.is_volume() and file.voxel_size.item() == (5, 5, 20)
+        assert_array_equal(file.data, noise(5, 6, 8))

@@ -1,0 +1,170 @@
+"""HEIC, AVIF, JPEG XL, JPEG 2000, and gain maps."""
+
+import io
+import struct
+
+import imagecodecs
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image, ImageCms, ImageOps
+
+from bksvd_cli.errors import FileError, UsageError
+from bksvd_cli.files.default_format import other_format_for
+from bksvd_cli.files.formats import AVIF, JP2, JXL, PNG, format_named
+from bksvd_cli.files.formats.jxl.header import CodestreamHeader
+from bksvd_cli.files.reader import open_image
+from bksvd_cli.frames import Box
+from tests.files.making import (
+    THUMBNAIL,
+    XMP,
+    camera_exif,
+    noise,
+    notes,
+    opened,
+    pillow,
+    rewrite,
+    series_of,
+)
+
+PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+DECODERS = {
+    AVIF: imagecodecs.avif_decode,
+    JXL: imagecodecs.jpegxl_decode,
+    JP2: imagecodecs.jpeg2k_decode,
+}
+RAMP = np.broadcast_to(np.arange(64, dtype="u1")[:, None] * np.uint8([2, 3, 4]), (48, 64, 3)).copy()
+ADOBE = b'<x:xmpmeta><rdf:RDF><rdf:Description hdrgm:Version="1.0"/></rdf:RDF></x:xmpmeta>'
+
+
+def metadata_of(data):
+    with open_image(data) as picture:
+        return picture.contents.metadata
+
+
+def is_lossy(data):
+    with open_image(data) as picture:
+        return picture.lossy
+
+
+@pytest.mark.parametrize("format", DECODERS, ids=lambda format: format.name)
+@pytest.mark.parametrize("samples", [1, 2, 3, 4])
+def test_depth_and_alpha_stay_and_lossless_stays_lossless(format, samples):
+    pixels = noise(9, 11, samples, dtype="u2", high=1023)
+    source = bytes(imagecodecs.avif_encode(pixels, 100, bitspersample=10))
+    written = rewrite(rewrite(source, format=format))
+    assert_array_equal(DECODERS[format](written).reshape(pixels.shape), pixels)
+    with open_image(written) as picture:
+        assert (picture.planes[0].layout.top, picture.lossy) == (1023, False)
+
+
+@pytest.mark.parametrize("format", DECODERS, ids=lambda format: format.name)
+def test_profile_exif_and_xmp_stay_and_the_picture_is_upright(format):
+    source = pillow(RAMP, "PNG", icc_profile=PROFILE, exif=camera_exif(6))
+    written = rewrite(rewrite(source, format=format))
+    kept = metadata_of(written)
+    assert kept.icc == PROFILE and b"Nikon" in kept.exif and THUMBNAIL not in written
+    assert_array_equal(opened(rewrite(written, format=PNG)), np.rot90(RAMP, -1))
+    jpeg = pillow(RAMP, "JPEG", xmp=XMP)
+    assert metadata_of(rewrite(jpeg, format=format)).xmp == XMP
+
+
+@pytest.mark.parametrize("format", DECODERS, ids=lambda format: format.name)
+def test_a_lossy_picture_stays_lossy_and_close(format):
+    jpeg = pillow(RAMP, "JPEG", quality=95)
+    written = rewrite(rewrite(jpeg, format=format))
+    assert is_lossy(written)
+    assert np.abs(series_of(written)[0][1] - 1.0 * series_of(jpeg)[0][1]).mean() < 1.5
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_an_avif_looks_as_pillow_shows_it(orientation):
+    source = pillow(RAMP, "AVIF", exif=camera_exif(orientation), icc_profile=PROFILE, quality=100)
+    before, after = (ImageOps.exif_transpose(opened(data)) for data in (source, rewrite(source)))
+    assert np.abs(np.array(before, float) - after).max() < 6
+    assert (after.info["icc_profile"], after.getexif()[271]) == (PROFILE, "Nikon")
+
+
+def test_hdr_keeps_its_colour_space_and_its_white():
+    pixels = np.full((8, 8, 3), 1023, "u2")
+    source = bytes(imagecodecs.avif_encode(pixels, 100, bitspersample=10, primaries=9, transfer=16))
+    assert b"nclx\0\x09\0\x10" in rewrite(source)
+    assert metadata_of(rewrite(rewrite(source, format=JXL))).colour_code == (9, 16)
+    png = rewrite(source, format=PNG)
+    assert b"cICP\x09\x10" in png and (imagecodecs.png_decode(png) == 65535).all()
+
+
+def test_a_deep_jpeg_xl_is_not_labelled_as_linear():
+    written = rewrite(imagecodecs.png_encode(noise(8, 9, 3, dtype="u2")), format=JXL)
+    assert CodestreamHeader(written.partition(b"jxlc")[2]).code == (1, 13)
+
+
+def test_animations_are_refused_and_not_cut_to_one_frame():
+    frames = noise(2, 16, 16, 3)
+    for data in (pillow(list(frames), "AVIF"), bytes(imagecodecs.jpegxl_encode(frames))):
+        with pytest.raises(FileError, match="animated"):
+            rewrite(data)
+
+
+def test_heic_is_written_as_avif(tmp_path):
+    (tmp_path / "a").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+    assert other_format_for(tmp_path / "a", lossless=False) is AVIF
+    with pytest.raises(UsageError, match="Choose avif"):
+        format_named("heic")
+
+
+def with_gain_map(gains):
+    """An MPO whose second picture says that it is a gain map."""
+    picture, stream = Image.fromarray(RAMP), io.BytesIO()
+    second = Image.fromarray(gains)
+    second.encoderinfo = {
+        "xmp": ADOBE.replace(b"/>", b' xmlns:hdrgm="hdr-gain-map"/>'),
+        "quality": 100,
+    }
+    picture.save(stream, "MPO", save_all=True, append_images=[second], xmp=ADOBE)
+    return stream.getvalue()
+
+
+def gains_in(data):
+    coded = data[data.rindex(b"\xff\xd8\xff") :]
+    assert (
+        b'Item:Length="%d"' % len(coded) in data and b'hdrgm:Version="1.0"' in data[: -len(coded)]
+    )
+    assert (
+        b"hdr-gain-map" in coded
+        and struct.pack("<I", len(coded)) in data.partition(b"MPF\0")[2][:99]
+    )
+    return np.array(opened(coded))
+
+
+def spotted():
+    gains = np.full((24, 32), 60, "u1")
+    gains[4:8, 4:8] = 250
+    return gains
+
+
+def test_a_gain_map_survives_denoising():
+    source = with_gain_map(spotted())
+    assert_array_equal(gains_in(rewrite(source)), opened(source[source.rindex(b"\xff\xd8\xff") :]))
+    assert notes(source) == "" and "HDR gain map" in notes(source, PNG)
+
+
+def test_a_crop_takes_its_part_of_the_gain_map():
+    gains = gains_in(rewrite(with_gain_map(spotted()), crop=Box(8, 8, 32, 48)))
+    assert gains.shape == (12, 20) and gains[:4, :4].min() > 240 > 70 > gains[5:].max()
+
+
+def test_what_inpainting_removes_leaves_the_gain_map_too():
+    def repair(pixels):
+        pixels = pixels.astype("f4")
+        pixels[8:16, 8:16] += 20
+        return pixels
+
+    source = with_gain_map(spotted())
+    assert gains_in(rewrite(source, repair, inpainted=True, denoised=False)).max() < 65
+    assert rewrite(source, inpainted=True).count(b"\xff\xd8\xff") == 1
+    assert "HDR gain map" in notes(source, inpainted=True)
+
+
+def test_a_motion_photos_video_is_named():
+    assert "motion photo's video" in notes(pillow(RAMP, "JPEG") + b"\0\0\0\x18ftypmp42" + bytes(12))
