@@ -30,6 +30,7 @@ class OutputSpec:
         crop: in the stored planes.
         notes: what the user should be warned of, such as metadata that is left behind.
         changes: a few words for the result line on each way in which the kind of file changes.
+        depth: as it was asked for.
         repaired: the pixels that change were removed from the picture.
         developed: for sensor data in another format, the plan for the developed picture. This
             plan is then that of the sensor's samples, which come first.
@@ -42,6 +43,7 @@ class OutputSpec:
     crop: Box | None
     notes: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
+    depth: str | None = None
     repaired: bool = False
     developed: "OutputSpec | None" = None
 
@@ -120,7 +122,11 @@ def output_spec(
         ]
         spec = replace(spec, metadata=replace(spec.metadata, copies=()))
     return replace(
-        spec, notes=tuple(dict.fromkeys(notes)), changes=tuple(_changes(spec)), repaired=inpainted
+        spec,
+        notes=tuple(dict.fromkeys(notes)),
+        changes=tuple(_changes(spec)),
+        repaired=inpainted,
+        depth=depth,
     )
 
 

@@ -65,7 +65,7 @@ class StoreWriter:
     """An output that is a folder. Its blocks go straight to disk, each from any process."""
 
     def __init__(self, spec: OutputSpec, path: Path, stamp: str) -> None:
-        self._spec, self.path = spec, path
+        self._spec, self.path, self.stamp = spec, path, stamp
         self._store = spec.format.codec().StoreOutput(path, _output(spec, stamp, _not_held))
         self.create, self.finish = self._store.create, self._store.finish
 

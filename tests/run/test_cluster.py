@@ -16,6 +16,7 @@ from bksvd_cli.run.jobs.specs import RestoreSpec
 from bksvd_cli.run.tasks import Role, Source, Target, Task
 from bksvd_cli.settings import DenoiseSettings
 from tests.commands import bksvd, environment, finish, hooked, noisy, save, start, tree, wait_for
+from tests.run.test_stores import QUICKLY, noisy_store
 
 IMPATIENT = {cluster.CONNECT_VARIABLE: "1s"}
 LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
@@ -176,3 +177,15 @@ def test_an_unreachable_scheduler_is_named_and_only_dasks_log_is_silenced(tmp_pa
         outcome = bksvd("denoise", "a.png", "--cluster", address, cwd=tmp_path, env=variables)
     assert outcome.status == 1 and outcome.stderr.count("\n") == 1 and outcome.stdout == "True\n"
     assert outcome.stderr.startswith(f"error: {address}: no Dask scheduler")
+
+
+def test_the_blocks_of_a_store_are_spread_and_give_the_same_store(scheduler, tmp_path):
+    _, address = scheduler
+    noisy_store(tmp_path / "in.zarr")
+    bksvd("denoise", "in.zarr", "-o", "here.zarr", *QUICKLY, cwd=tmp_path, status=0)
+    # The command itself may write the pyramid, but no block.
+    watch = "def hook(event, args):\n    assert event != 'open' or not called_by('_restore_block')"
+    with worker(address, tmp_path), worker(address, tmp_path):
+        words = "denoise", "in.zarr", "-o", "there.zarr", *QUICKLY, "--cluster", address
+        bksvd(*words, cwd=tmp_path, env=hooked(tmp_path, watch), status=0)
+    assert tree(tmp_path / "there.zarr") == tree(tmp_path / "here.zarr")

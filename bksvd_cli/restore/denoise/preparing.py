@@ -14,7 +14,8 @@ from bksvd_cli.model.noise.bands import Bands, at_pixels, block_means, total_lev
 from bksvd_cli.model.noise.clipping import variance_left
 from bksvd_cli.model.noise.curve import ANSCOMBE
 from bksvd_cli.model.noise.model import ChannelGroup
-from bksvd_cli.model.noise.stabilising import TONE_WIDTH, Stabiliser, finite_values, rotate
+from bksvd_cli.model.noise.stabilising import TONE_WIDTH, Stabiliser, finite_values, rotate, stable
+from bksvd_cli.model.noise.tails import KEPT, taming
 from bksvd_cli.model.noise.whitening import FlatWhitening, ShapedWhitening, Whitening
 from bksvd_cli.model.pyramid import smooth_fill
 from bksvd_cli.model.refiner import Scene
@@ -31,12 +32,16 @@ class Prepared:
     Attributes:
         seen: (height, width); None if all was.
         strengths: for each plane, the factor on its noise.
+        tail_power: the mean variance that was cut off the noise's heavy tails.
+        hot: (height, width, channels), the samples that --hot-pixels fills.
     """
 
     stabiliser: Stabiliser
     whitening: Whitening
     seen: Flags | None
     strengths: Doubles
+    tail_power: float
+    hot: Flags | None = None
 
     @cached_property
     def depth(self) -> Floats:
@@ -55,7 +60,7 @@ class Prepared:
         some = np.s_[:, box.top : box.bottom : POWER_STEP, box.left : box.right : POWER_STEP]
         planes = np.broadcast_to(self.whitening.stds, self.whitening.white.shape)[some]
         stds = self.stabiliser.stds_of(planes, values[some], stabilised=False)
-        return float(np.mean(np.square(stds, dtype=np.float64)))
+        return float(np.mean(np.square(stds, dtype=np.float64))) + self.tail_power
 
     def noise_stds(self) -> Floats:
         """Of each sample, in the file's units."""
@@ -67,17 +72,33 @@ class Prepared:
 class Refinement:
     """A patch estimate as the refiner takes it, and the way from its answers to the file's units."""
 
-    def __init__(self, tile: Prepared, values: Samples, grade: float) -> None:
+    def __init__(
+        self,
+        tile: Prepared,
+        values: Samples,
+        grade: float,
+        joint: tuple[Floats, Floats] | None = None,
+    ) -> None:
+        """`joint` is a stack's estimate of the white planes, with the neighbours' clues."""
         self._stabiliser, self._values = tile.stabiliser, values
-        noisy, self._units = tile.stabiliser.values, tile.stabiliser.units_at(values)
-        removed = np.empty(values.shape, np.float32)
-        for index, unit in enumerate(self._units):
-            np.divide(noisy[index] - values[index], unit, out=removed[index], casting="same_kind")
+        self._units = tile.stabiliser.units_at(values)
+        removed = self._towards(tile.stabiliser.values)
         if tile.seen is not None:
             removed *= tile.seen
         unit = tile.depth * np.float32(math.sqrt(len(values) / len(tile.strengths)))
-        planes = rotate(tile.stabiliser.basis, removed), tile.stabiliser.planes_of(values)
-        self.scene = Scene(*planes, unit, tile.whitening.levels, grade)
+        more = (self._towards(tile.values_for(joint[0])), joint[1]) if joint else ()
+        self.scene = Scene(
+            removed, tile.stabiliser.planes_of(values), unit, tile.whitening.levels, grade, *more
+        )
+
+    def _towards(self, others: Samples) -> Floats:
+        """The step from the estimate to other values, in stabilised planes."""
+        steps = np.empty(others.shape, np.float32)
+        for index, unit in enumerate(self._units):
+            np.divide(
+                others[index] - self._values[index], unit, out=steps[index], casting="same_kind"
+            )
+        return rotate(self._stabiliser.basis, steps)
 
     def change_for(self, correction: Floats) -> Samples:
         return self._stabiliser.mean_free(
@@ -89,10 +110,7 @@ class Refinement:
 
     def correction_towards(self, truth: Samples) -> Floats:
         """The inverse of `change_for`, for training."""
-        errors = np.array(
-            [e / unit for e, unit in zip(truth - self._values, self._units, strict=True)]
-        )
-        return (rotate(self._stabiliser.basis, errors) / self.scene.unit).astype(np.float32)
+        return self._towards(truth) / self.scene.unit
 
 
 @dataclass(frozen=True)
@@ -118,6 +136,7 @@ class Preparer:
     def prepare(self, frame: Frame, stated: Floats | None = None) -> Prepared:
         """`stated` has each sample's standard deviation, (channels, height, width), if it is known."""
         group, (values, seen) = self.group, finite_values(frame, self.group)
+        tail_power = _tame(values, group)
         stabiliser, count = Stabiliser(values, group), group.noisy_planes
         strengths = np.maximum(
             [self.strength] + [self.strength * self.chroma] * (count - 1), LEAST_STRENGTH
@@ -136,7 +155,7 @@ class Preparer:
             if depth is None and self.gauged:
                 depth = self._gauged_depth(frame, stabiliser, model[:, 0])
             whitening = FlatWhitening(stabiliser.planes, model[:, 0], depth, strengths)
-        return Prepared(stabiliser, whitening, seen, strengths)
+        return Prepared(stabiliser, whitening, seen, strengths, tail_power)
 
     def _gauged_levels(self, frame: Frame, bands: Sequence[Bands]) -> Floats:
         readable = levels.seen_blocks(frame)
@@ -176,6 +195,17 @@ class Preparer:
             excess, readings.doubts[0], uneven=self.group.uneven, stack=self.stack
         )
         return depths[:1, :1] if not np.ptp(depths) else at_pixels(depths, frame.pixels.shape)
+
+
+def _tame(values: Samples, group: ChannelGroup) -> float:
+    """Cut any heavy tails off the noise, in place. Return about the mean variance that goes."""
+    power = 0.0
+    for plane, channel in zip(values, group.channels, strict=True):
+        if channel.tails:
+            change = taming(stable(channel, plane).astype(np.float32), channel.tails)
+            plane[:] = channel.curve.unstabilise(channel.curve.stabilise(plane) + change)
+            power += np.mean(np.square(change) + 2 * KEPT * np.abs(change)) * channel.sigma**2
+    return float(power) / len(values)
 
 
 def _stated_depth(stated: Floats, stabiliser: Stabiliser) -> Floats:

@@ -1,30 +1,27 @@
 """One file through `denoise` or `inpaint`: read, fit, restore region by region, and write."""
 
 import math
-import secrets
-import threading
-import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
-from pathlib import Path
+from functools import partial
 
 from bksvd_cli.errors import FileError, blaming
 from bksvd_cli.files.output_spec import OutputSpec, lossless_format, output_spec
 from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.files.writer import ImageWriter, StoreWriter
-from bksvd_cli.frames import Box, whole_frames
+from bksvd_cli.frames import Box, Tally, whole_frames
 from bksvd_cli.reports import Progress, Result, part_of, share_of
-from bksvd_cli.restore.restorer import Restorer
+from bksvd_cli.restore.restorer import Restorer, refuse_without_values
 from bksvd_cli.run.diagnostics.selection import checks_for
 from bksvd_cli.run.diagnostics.steps import Check, Step
+from bksvd_cli.run.diagnostics.summary import report_denoising
 from bksvd_cli.run.jobs import stores
 from bksvd_cli.run.jobs.opening import (
     is_stamped,
     open_source,
     pixel_count,
     pooled_sigma,
+    series_maps,
     series_masks,
     series_models,
     start_dictionary,
@@ -39,8 +36,6 @@ LEARNING_PIXELS = 150_000  # For the bar: learning takes about as long as restor
 DIGEST_DIGITS = 12  # Enough to tell apart the dictionaries and noise models that anyone has.
 NO_MASK = "There is no --mask, and no pixel is NaN or marked as no data"
 FEW_COUNTS = "there are only a few counts a pixel, and rounding to integers would undo the work"
-
-_fitting = threading.Lock()  # A worker's threads share one fit.
 
 
 def restore_file(
@@ -67,7 +62,7 @@ def _write_outputs(
     ):
         progress("Reading", 0)
         spec = _output_spec(job, task, picture, job.depth)
-        fits = _fits(job, task, picture)
+        fits = _fits(job, task, picture, resources)
         checks = checks_for(job.settings, task, spec, delivery, job.max_pixels, resources)
         stamp = _stamp(job, task)
         picture.begin_reading()  # While another file has the CPUs, and before any folder is made.
@@ -79,28 +74,23 @@ def _write_outputs(
                 fit(progress=share_of(part_of(progress, 0, learning), index, len(fits)))
                 for index, fit in enumerate(fits)
             ]
+            refuse_without_values(restorers)
             fitted = [restorer.fitted for restorer in restorers]
             sigma = pooled_sigma(picture, [each.sigma for each in fitted])
-            result = Result(sigma, notes=[f"noise {sigma:.4g}"] if job.denoises else [])
+            result = Result(sigma)
             # Counts do not survive lossy compression, so there they are a misreading.
             if not picture.lossy and any(each.few_counts for each in fitted):
                 spec = _keeping_fractions(job, task, spec, result)
             restoring = part_of(progress, learning, 1)
-            writer: ImageWriter | StoreWriter
             with blaming(task.writes[Role.OUTPUT].label, "written"):
-                if spec.format.store:
-                    writer = stores.begin(spec, delivery.store, stamp)
-                else:
-                    writer = resources.enter_context(
-                        ImageWriter(spec, delivery.folder(Role.OUTPUT))
-                    )
+                writer = _writer(spec, delivery, stamp, resources)
                 if isinstance(writer, StoreWriter) and not checks:
-                    elsewhere = spread and partial(
-                        spread, _BlockJob.of(job, task, spec, writer, stamp)
-                    )
-                    filled = stores.restore_blocks(writer, restorers, elsewhere, restoring)
+                    reopen = partial(_reopen, job, task.absolute(), spec.depth)
+                    filled, tallies = stores.restore(writer, restorers, spread, reopen, restoring)
                 else:
-                    filled = _restore(task, spec, restorers, writer, checks, restoring)
+                    filled, tallies = _restore(task, spec, restorers, writer, checks, restoring)
+            if job.denoises:
+                report_denoising(restorers, tallies, result, residual=Role.RESIDUAL in task.writes)
 
         progress("Writing", 1)
         if isinstance(writer, StoreWriter):
@@ -112,6 +102,8 @@ def _write_outputs(
         result.warnings.extend(dict.fromkeys([*warnings, *spec.notes]))
         _report_filling(job, task, spec, filled, result)
         result.notes.extend(spec.changes)
+        if any(tally.guessed for tally in tallies):
+            result.notes.append("a hole is so wide that its fill is only a guess")
         for check in checks:
             check.conclude(stamp, result)
         sides = {role: to.label for role, to in task.writes.items() if role is not Role.OUTPUT}
@@ -119,54 +111,34 @@ def _write_outputs(
     return result
 
 
-@dataclass(frozen=True)
-class _BlockJob:
-    """What a worker needs to restore a block of a store. It fits the series again, alike."""
-
-    job: RestoreSpec
-    task: Task = field(compare=False)
-    depth: str | None
-    store: Path
-    stamp: str
-    run: str  # Tells runs apart, since a worker outlives them and the input may change.
-
-    @classmethod
-    def of(
-        cls, job: RestoreSpec, task: Task, spec: OutputSpec, writer: StoreWriter, stamp: str
-    ) -> "_BlockJob":
-        depth = job.depth or (
-            "float"
-            if any(each.retypes and not each.target.limits for each in spec.conversions)
-            else None
-        )
-        return cls(job, task.absolute(), depth, writer.path, stamp, secrets.token_hex())
-
-    def __call__(self, block: stores.StoreBlock) -> None:
-        with _fitting:
-            writer, restorer = _prepared(self)
-            fitted = restorer(block.series)
-        with blaming(self.task.writes[Role.OUTPUT].label, "written"):
-            stores.restore_block(writer, fitted, block)
+def _writer(
+    spec: OutputSpec, delivery: Delivery, stamp: str, resources: ExitStack
+) -> ImageWriter | StoreWriter:
+    if spec.format.store:
+        return stores.begin(spec, delivery.store, stamp)
+    return resources.enter_context(ImageWriter(spec, delivery.folder(Role.OUTPUT)))
 
 
-@lru_cache(maxsize=1)
-def _prepared(block_job: _BlockJob) -> tuple[StoreWriter, Callable[[int], Restorer]]:
-    """A worker keeps the latest input open, with what it has learned from it."""
-    job, task = block_job.job, block_job.task
-    picture = (opened := ExitStack()).enter_context(open_source(task.source, job.max_pixels))
-    spec, fits = _output_spec(job, task, picture, block_job.depth), _fits(job, task, picture)
-    writer = StoreWriter(spec, block_job.store, block_job.stamp)
-    weakref.finalize(writer, opened.close)
-    return writer, cache(lambda series: fits[series]())
+def _reopen(
+    job: RestoreSpec, task: Task, depth: str | None, resources: ExitStack
+) -> tuple[OutputSpec, list[Callable[..., Restorer]]]:
+    """The same plan and the same fits, on a worker."""
+    picture = resources.enter_context(open_source(task.source, job.max_pixels))
+    return _output_spec(job, task, picture, depth), _fits(job, task, picture, resources)
 
 
-def _fits(job: RestoreSpec, task: Task, picture: ImageFile) -> list[Callable[..., Restorer]]:
-    """Read the dictionary, the noise model and the mask. Return the fitting of each series."""
+def _fits(
+    job: RestoreSpec, task: Task, picture: ImageFile, resources: ExitStack
+) -> list[Callable[..., Restorer]]:
+    """Read the dictionary, the mask and what is known of the noise. Return each series' fitting."""
     fit = partial(Restorer.fit, settings=job.settings, dictionary=start_dictionary(task))
     models, masks = series_models(task, picture), series_masks(task, picture, job.fill)
+    maps = series_maps(task, picture, job.max_pixels, resources)
     return [
-        partial(fit, series, masks=its_masks, noise_model=model)
-        for series, its_masks, model in zip(picture.series, masks, models, strict=True)
+        partial(fit, series, masks=its_masks, noise_model=model, noise_map=stated)
+        for series, its_masks, model, stated in zip(
+            picture.series, masks, models, maps, strict=True
+        )
     ]
 
 
@@ -177,20 +149,20 @@ def _restore(
     writer: ImageWriter | StoreWriter,
     checks: Sequence[Check],
     progress: Progress,
-) -> int:
-    """Pass each region to the writer and the checks. Return how many pixels were filled."""
-    filled, with_std = 0, Role.UNCERTAINTY in task.writes
+) -> tuple[int, list[Tally]]:
+    """Pass each region to the writer and the checks. Count the filled pixels, and each series."""
+    filled, tallies, with_std = 0, [Tally()] * len(restorers), Role.UNCERTAINTY in task.writes
     for series, restorer in enumerate(restorers):
         box, its_progress = spec.region(series), share_of(progress, series, len(restorers))
         boxes = writer.blocks(series) if isinstance(writer, StoreWriter) else [box]
         regions = stores.regions_by_block(restorer, boxes, with_std=with_std, progress=its_progress)
         for frame, place, restored in whole_frames(regions, box) if checks else regions:
             writer.put(series, frame, place, restored.pixels)
-            filled += restored.filled
+            filled, tallies[series] = filled + restored.filled, tallies[series].plus(restored.tally)
             for check in checks:
                 before = restorer.series.read(frame, place)
                 check.add(Step(spec, series, frame, before, restored, restorer))
-    return filled
+    return filled, tallies
 
 
 def _output_spec(job: RestoreSpec, task: Task, picture: ImageFile, depth: str | None) -> OutputSpec:
@@ -210,9 +182,9 @@ def _restored_pixels(spec: OutputSpec) -> int:
 
 
 def _stamp(job: RestoreSpec, task: Task) -> str:
-    """A dictionary or a noise model is named by its content, since a stamp holds no path."""
+    """A dictionary, a noise model or a map is named by its content, since a stamp holds no path."""
     digests = {}
-    for role in (Role.DICTIONARY, Role.NOISE_MODEL):
+    for role in (Role.DICTIONARY, Role.NOISE_MODEL, Role.NOISE_MAP):
         if path := task.reads.get(role):
             with blaming(path, "read"):
                 digests[role.value] = content_digest(path)[:DIGEST_DIGITS]

@@ -5,6 +5,7 @@ import os
 import shutil
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.formats import UNFINISHED
@@ -16,17 +17,18 @@ class Ledger:
     """Which blocks of an unfinished store are done. Each has a file, so workers share none."""
 
     def __init__(self, store: Path) -> None:
-        self.store, self._folder = store, store / UNFINISHED
+        self._folder = store / UNFINISHED
 
-    def filled(self, block: str) -> int | None:
-        """How many pixels were filled in a block; None until it is done."""
+    def counts(self, block: str) -> list[Any] | None:
+        """What the report needs to know of a block; None until it is done."""
         try:
-            return int((self._folder / block).read_text())
+            return json.loads((self._folder / block).read_text())
         except (FileNotFoundError, ValueError):
             return None
 
-    def enter(self, block: str, filled: int) -> None:
-        (self._folder / block).write_text(str(filled))
+    def enter(self, block: str, counts: list[Any]) -> None:
+        # NumPy's numbers are no JSON.
+        (self._folder / block).write_text(json.dumps(counts, default=lambda number: number.item()))
 
 
 class AtomicStore(ExitStack):

@@ -5,7 +5,17 @@ from pathlib import Path
 
 from bksvd_cli.errors import UsageError
 from bksvd_cli.files.default_format import other_format_for
-from bksvd_cli.files.formats import FITS, PNG, TIFF, Format, format_named, format_of, split_name
+from bksvd_cli.files.formats import (
+    FITS,
+    PNG,
+    TIFF,
+    ZARR,
+    Format,
+    format_named,
+    format_of,
+    is_store,
+    split_name,
+)
 from bksvd_cli.run.plan.inputs import is_folder
 from bksvd_cli.run.plan.planner import Destination, is_standard_output
 from bksvd_cli.run.tasks import Role, Source, Target
@@ -30,6 +40,8 @@ def of_restoring(
             return asked, chosen
         if source.path and (other := other_format_for(source.path, lossless=inpainting)):
             return other.suffixes[0], other
+        if source.path and is_store(source.path) and not format_of(source.name.name):
+            return ZARR.suffixes[0], None
         return split_name(source.name.name)[1], None
 
     def format_for(name: str, source: Source) -> Format | None:
@@ -55,8 +67,8 @@ def of_restoring(
     }
 
 
-def of_measuring(output: str | None, plot: str | None) -> dict[Role, Destination]:
-    destinations = _optional(Role.PLOT, plot, _as_figure)
+def of_measuring(output: str | None, plot: str | None, map: str | None) -> dict[Role, Destination]:
+    destinations = _optional(Role.PLOT, plot, _as_figure) | _optional(Role.MAP, map, _as_floats)
     if output is None:
         return destinations
     model = Destination(
