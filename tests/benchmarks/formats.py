@@ -1,6 +1,11 @@
-"""Time and memory of reading and writing large files: python -m tests.benchmarks.formats DATA."""
+"""Time and memory of reading and writing large files: python -m tests.benchmarks.formats DATA.
 
+With `zarr` or `tif` and options of `denoise` after DATA, it restores a plane of 30,000 a side.
+"""
+
+import os
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -8,14 +13,19 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import tifffile
+import zarr
 from PIL import Image
 
+from bksvd_cli.files.blocks import cells_of
 from bksvd_cli.files.formats import format_named
 from bksvd_cli.files.output_spec import output_spec
 from bksvd_cli.files.reader import open_image
 from bksvd_cli.files.writer import ImageWriter
+from bksvd_cli.frames import Box
 
 STAMP = "bksvd 0 benchmark"
+HUGE, TILE = Box(0, 0, 30_000, 30_000), (512, 512)
 CASES = [
     *(("24 MP, 8-bit colour", suffix) for suffix in ("png", "tif", "jpg")),
     *(("100 MP, 16-bit grey", suffix) for suffix in ("png", "tif", "fits")),
@@ -47,8 +57,40 @@ def make(photograph, kind, target):
     copy(plain, target)
 
 
-def main(data):
+def make_huge(photograph, path):
+    """16 bits with white noise of 12, and in a store two further levels to be made anew."""
+    clean = np.array(Image.open(photograph).convert("L"))[: TILE[0], : TILE[1]] + 100.0
+    noisy = np.random.default_rng(0).normal(clean, 12, (7, *TILE)).astype("u2")
+    tiles = ((box, noisy[n % len(noisy)]) for n, box in enumerate(cells_of(HUGE, TILE)))
+    if path.suffix == ".tif":
+        tifffile.imwrite(path, (t for _, t in tiles), shape=HUGE.shape, dtype="u2", tile=TILE)
+        return
+    root, datasets = zarr.create_group(path), []
+    for level, step in enumerate((1, 4, 16)):
+        root.create_array(str(level), shape=(HUGE.right // step,) * 2, dtype="u2", chunks=TILE)
+        scale = [{"type": "scale", "scale": [step, step]}]
+        datasets.append({"path": str(level), "coordinateTransformations": scale})
+    axes = [{"name": name, "type": "space"} for name in "yx"]
+    root.attrs["ome"] = {"version": "0.5", "multiscales": [{"axes": axes, "datasets": datasets}]}
+    full = root["0"]
+    for box, tile in tiles:
+        full[box.slices] = tile[: box.shape[0], : box.shape[1]]
+
+
+def restore_huge(photograph, suffix, options):
+    with tempfile.TemporaryDirectory() as folder:
+        make_huge(photograph, source := Path(folder, f"in.{suffix}"))
+        command = subprocess.Popen([sys.executable, "-m", "bksvd_cli", "denoise", source, *options])
+        _, status, usage = os.wait4(command.pid, 0)
+    seconds = usage.ru_utime + usage.ru_stime
+    print(f"Status {status}, {seconds:.0f} CPU s, peak memory {usage.ru_maxrss / 1024:.0f} MB")
+
+
+def main(data, suffix=None, *options):
     photograph = min((Path(data) / "kodak24").iterdir())
+    if suffix:
+        restore_huge(photograph, suffix, options)
+        return
     print("| Picture | Format | Read (CPU s) | Round and write (CPU s) | Peak memory (MB) |")
     print("|---|---|---|---|---|")
     with (
@@ -65,4 +107,4 @@ def main(data):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -40,13 +40,13 @@ class AtomicStore(ExitStack):
         self.target, self._origin = real_path(target), origin
         self.path = self.target.with_name(f"{PREFIX}{name_digest(self.target.name)}.unfinished")
         self._claim = self.path.with_suffix(".lock")
+        self.callback(self._tidy)
         claim = self.enter_context(self._claim.open("ab"))
         if not lock(claim):
             self.close()
             raise FileError(target, "is being written by another run", "Wait for that to end")
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def _tidy(self) -> None:
         if not self.path.exists():
             self._claim.unlink(missing_ok=True)
 
