@@ -59,7 +59,7 @@ def make(photograph, kind, target):
 
 def make_huge(photograph, path):
     """16 bits with white noise of 12, and in a store two further levels to be made anew."""
-    clean = np.array(Image.open(photograph).convert("L"))[: TILE[0], : TILE[1]] + 100.0
+    clean = np.array(Image.open(photograph).convert("L").resize(TILE)) + 100.0
     noisy = np.random.default_rng(0).normal(clean, 12, (7, *TILE)).astype("u2")
     tiles = ((box, noisy[n % len(noisy)]) for n, box in enumerate(cells_of(HUGE, TILE)))
     if path.suffix == ".tif":

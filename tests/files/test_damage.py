@@ -4,16 +4,17 @@ import re
 import struct
 import subprocess
 import sys
+import tomllib
 import zlib
 from contextlib import suppress
 
 import numpy as np
 import pytest
 
-from bksvd_cli.errors import FileError
-from bksvd_cli.files.formats import TIFF
+from bksvd_cli.errors import FileError, ImageError
+from bksvd_cli.files.formats import ALL_FORMATS, TIFF
 from bksvd_cli.files.reader import open_image
-from tests.commands import environment
+from tests.commands import ROOT, environment
 from tests.files.making import noise, one_of_each, pillow, rewrite, series_of, tiff
 
 FILES = one_of_each()
@@ -94,3 +95,15 @@ def test_tiny_files_that_declare_huge_sizes_are_refused_within_a_gigabyte(tmp_pa
     assert (done.returncode, done.stdout) == (1, "")
     assert "memory" not in done.stderr and "Traceback" not in done.stderr
     assert len(re.findall("declares|truncated", done.stderr)) == len(files)
+
+
+@pytest.mark.parametrize("format", [f for f in ALL_FORMATS if f.needs], ids=lambda f: f.name)
+def test_a_missing_library_is_named_with_the_extra_that_brings_it(format, monkeypatch):
+    extra, library = format.needs
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    assert library.replace("_", "-") in " ".join(extras[extra]) and extra in extras["all"][0]
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(ImageError, match=rf'pip install "\.\[{extra}\]"'):
+        format.codec()

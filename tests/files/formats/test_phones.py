@@ -1,7 +1,9 @@
 """HEIC, AVIF, JPEG XL, JPEG 2000, and gain maps."""
 
+import base64
 import io
 import struct
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -35,6 +37,20 @@ DECODERS = {
 }
 RAMP = np.broadcast_to(np.arange(64, dtype="u1")[:, None] * np.uint8([2, 3, 4]), (48, 64, 3)).copy()
 ADOBE = b'<x:xmpmeta><rdf:RDF><rdf:Description hdrgm:Version="1.0"/></rdf:RDF></x:xmpmeta>'
+# Red beside blue, 32x16, from heif-enc. No encoder is among the dependencies.
+HEIC = zlib.decompress(
+    base64.b64decode(
+        "eNpjYGCQSSupLMhIzUxmAILczDRDEDs3MzGNgYHxYW5qSSIDBChmpOQUQdkMBZnJJQxogK8gsyQXzGICYoHMlESI"
+        "EgUGASDpk5mTn8wIZLg4MDAzMEK0MLHCWAw7gbpgbBjNAVQJUbcPLqYCxL6ZmXlpYB5IXhTISWUC6QKqyShLNmRA"
+        "EgQ7Jr0oM4UBRSVQn2tFJtiMq5kFRQVAenNmQXI+kC4GGuHMyFwA95fcB4Y/f3/8YGDgZ1YAapVwYORh/P8fpICZ"
+        "YQLYCcwMcruYHBSBkupOjIxoMgsUGlmnvVo369mBBhAfTLQoAdWyuTAeLD7YCbRBJLO4IBVqmwMUI4spgMIThAsy"
+        "KzLB3ubg4ABSUpkFubDoAYYeUyMTAxMTcwuQp5FZlJoGi5eUzNx0cOiCwpAvOaU4GRwDoNB5mguJpa0ajOs5T6Rv"
+        "3GapHF7//3y2/H+N9IW/j+Zp13+/6/3+gfn9/6uO/Ate/+XdLZfHd49HlBqbzi1fWCjgGnnnvZlO3aZNfE9z2Ba0"
+        "qmX+UmqZPsM4fvmsnXN7fr+S+G7vcNi2W3vGYzPRjwlvw5+vy3yYU7BhU/F0SxnFRbWm3A7uvxjOWrwIOM+Tl8LQ"
+        "/SD5wiL/q/4mDNK58meqa0IEfaXm6M5LTZ6z88RDXuGXS9fNl/5Yr6QWoqpkanjiWktvBch3vr4MWuCkwsjID/YS"
+        "GyhgQDJ+mdn5eQwA6Ves+w=="
+    )
+)
 
 
 def metadata_of(data):
@@ -107,7 +123,12 @@ def test_animations_are_refused_and_not_cut_to_one_frame():
 
 
 def test_heic_is_written_as_avif(tmp_path):
-    (tmp_path / "a").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+    (tmp_path / "a").write_bytes(HEIC)
+    written = opened(rewrite(HEIC))
+    assert (written.format, written.size, written.getexif()[271]) == ("AVIF", (32, 16), "Nikon")
+    assert (
+        np.abs(np.array(written)[8, [4, 28]] - np.array([[200, 40, 40], [40, 40, 200]])).max() < 6
+    )
     assert other_format_for(tmp_path / "a", lossless=False) is AVIF
     with pytest.raises(UsageError, match="Choose avif"):
         format_named("heic")
@@ -147,6 +168,19 @@ def test_a_gain_map_survives_denoising():
     source = with_gain_map(spotted())
     assert_array_equal(gains_in(rewrite(source)), opened(source[source.rindex(b"\xff\xd8\xff") :]))
     assert notes(source) == "" and "HDR gain map" in notes(source, PNG)
+
+
+def test_a_file_that_was_cut_in_its_gain_map_is_refused():
+    with pytest.raises(FileError, match="truncated"):
+        rewrite(with_gain_map(spotted())[:-20])
+
+
+def test_ultra_hdr_is_as_bright_as_before_for_its_own_decoder():
+    light = np.ones((32, 48, 4), "f2")
+    light[..., :3] = np.linspace(0, 4, 48)[:, None]
+    source = bytes(imagecodecs.ultrahdr_encode(light))
+    before, after = map(imagecodecs.ultrahdr_decode, (source, rewrite(source)))
+    assert after.max() > 3.5 and np.abs(after - before).max() < 0.1
 
 
 def test_a_crop_takes_its_part_of_the_gain_map():

@@ -107,3 +107,13 @@ def test_what_cannot_be_done_is_refused_by_name():
 def test_a_raw_file_is_named_dng_whatever_its_extension(tmp_path):
     (tmp_path / "a.bin").write_bytes(FILES["nef"])
     assert other_format_for(tmp_path / "a.bin", lossless=False) is DNG
+
+
+def test_blown_highlights_stay_blown_unless_they_are_removed():
+    clipped = raw_file(CALIBRATION, [Tag.of(50717, 4, 2200)])
+    blown = SAMPLES >= 2200
+    smoothed, repaired = (
+        libraw(rewrite(clipped, lambda s, by=by: s - by)) for by in (110.0, 900.0)
+    )
+    assert_array_equal(smoothed.raw_image, np.where(blown, SAMPLES, SAMPLES - 110))
+    assert_array_equal(repaired.raw_image[blown], SAMPLES[blown] - 900)

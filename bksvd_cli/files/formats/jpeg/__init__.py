@@ -103,6 +103,8 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
             streams.append(coded)
             views.append(_view(coded, budget)._replace(kind=kind))
         elif name == gain_maps.NAME and gain_map is None:
+            if len(coded) < size and not coded.endswith(END):
+                raise EOFError
             gain_map = GainMap(coded, _view(coded, budget.alone()).segments, first.segments)
         else:
             dropped.append(name)

@@ -17,11 +17,12 @@ from bksvd_cli.frames import Box, Samples
 
 TILE_SIDE = 256
 LOSSLESS_JPEG = 7
+NEARLY_WHITE = 0.9  # A clipped sample that ends lower was a hot pixel, or was filled.
 
 
 def write(stream: BinaryIO, output: Output) -> None:
     native: RawStructure = output.native
-    samples, tags = output.read(0).pixels, native.tags
+    samples, tags = _still_clipped(output), native.tags
     if output.crop:
         tags = with_tags([tag for tag in tags if tag.code not in FRAMING], *native.levels)
     else:
@@ -54,6 +55,13 @@ def write(stream: BinaryIO, output: Output) -> None:
     coding = [Tag.of(code, Kind.LONG, value) for code, value in longs.items()]
     coding += [Tag.of(code, Kind.SHORT, value) for code, value in shorts.items()]
     writer.chain([writer.write(with_tags(stamped(tags, output.stamp), *coding))])
+
+
+def _still_clipped(output: Output) -> Samples:
+    """Developers know a blown highlight by its reaching white, and would tint one just below."""
+    restored, white = output.read(0).pixels, output.layouts[0].white
+    before = output.source.planes[0].decode().crop(output.crop or output.layouts[0].box).pixels
+    return np.where((before >= white) & (restored >= NEARLY_WHITE * white), before, restored)
 
 
 def _encode(tile: Samples, side: int) -> bytes:

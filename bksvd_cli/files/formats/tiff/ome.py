@@ -22,7 +22,7 @@ TYPES = {"float32": "float", "float64": "double"}  # The integers have NumPy's n
 STEPS = {"X": "PhysicalSizeX", "Y": "PhysicalSizeY", "Z": "PhysicalSizeZ", "T": "TimeIncrement"}
 
 
-class Place(NamedTuple):
+class PagePosition(NamedTuple):
     """A page, and where it lies along `AXES`."""
 
     page: int
@@ -90,7 +90,7 @@ def _sizes(pixels: "Element") -> dict[str, int]:
     return {axis: max(size, 1) for axis, size in sizes.items()}
 
 
-def _places(pixels: "Element", own: str | None, pages: int) -> Iterator[Place]:
+def _places(pixels: "Element", own: str | None, pages: int) -> Iterator[PagePosition]:
     """The planes of one image that lie in this file."""
     sizes = _sizes(pixels)
     strides = {axis: math.prod(list(sizes.values())[:at]) for at, axis in enumerate(sizes)}
@@ -103,7 +103,7 @@ def _places(pixels: "Element", own: str | None, pages: int) -> Iterator[Place]:
         count = min(_integer(data, "PlaneCount", count), pages - page)
         for step in range(min(count, math.prod(sizes.values()) - first)):
             position = tuple((first + step) // strides[axis] % sizes[axis] for axis in AXES)
-            yield Place(page + step, position)
+            yield PagePosition(page + step, position)
 
 
 def _scene(pixels: "Element") -> FieldOfView:
@@ -177,7 +177,7 @@ def _restate(pixels: "Element", source: Layout, target: Layout) -> None:
         _remove(digest)
 
 
-def _keep_only(document: "Document", pixels: "Element", places: Sequence[Place]) -> None:
+def _keep_only(document: "Document", pixels: "Element", places: Sequence[PagePosition]) -> None:
     """Shrink an image that is spread over several files to its planes in this one."""
     if not places:
         _remove(pixels.parentNode)  # type: ignore[arg-type]
