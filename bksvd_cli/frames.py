@@ -123,6 +123,8 @@ class Series:
             time, Z for depth, and other letters as tifffile has them. Empty if they are not known.
         mosaic: the colours of the 2x2 filter that it lies behind, in reading order, as "RGGB".
         names: what the file calls its channels, if anything.
+        stated_std: gives the standard deviation that the file states for a region of a frame, with
+            NaN where it states none. From a weight map it may be right only up to a factor.
         cells: the channels are the four places in a mosaic's cell, and are restored together.
     """
 
@@ -134,6 +136,7 @@ class Series:
     axes: tuple[tuple[str, int], ...] = ()
     mosaic: str | None = None
     names: tuple[str, ...] = ()
+    stated_std: Callable[[int, Box], Floats] | None = None
     cells: bool = False
 
     @classmethod

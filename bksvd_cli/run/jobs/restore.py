@@ -6,16 +6,16 @@ from contextlib import ExitStack
 from functools import partial
 
 from bksvd_cli.errors import FileError, blaming
-from bksvd_cli.files.formats import JPEG
 from bksvd_cli.files.output_spec import OutputSpec, lossless_format, output_spec
 from bksvd_cli.files.reader import ImageFile
-from bksvd_cli.files.writer import ImageWriter
+from bksvd_cli.files.writer import ImageWriter, StoreWriter
 from bksvd_cli.frames import Box, Tally, whole_frames
 from bksvd_cli.reports import Progress, Result, part_of, share_of
 from bksvd_cli.restore.restorer import Restorer, refuse_without_values
 from bksvd_cli.run.diagnostics.selection import checks_for
 from bksvd_cli.run.diagnostics.steps import Check, Step
 from bksvd_cli.run.diagnostics.summary import report_denoising
+from bksvd_cli.run.jobs import stores
 from bksvd_cli.run.jobs.opening import (
     is_stamped,
     open_source,
@@ -29,7 +29,7 @@ from bksvd_cli.run.jobs.opening import (
 from bksvd_cli.run.jobs.specs import RestoreSpec
 from bksvd_cli.run.output.delivery import Delivery
 from bksvd_cli.run.output.fingerprints import content_digest
-from bksvd_cli.run.tasks import CpuGrant, Role, Task
+from bksvd_cli.run.tasks import CpuGrant, Role, Spread, Task
 from bksvd_cli.settings import InpaintSettings
 
 LEARNING_PIXELS = 150_000  # For the bar: learning takes about as long as restoring so many pixels.
@@ -38,15 +38,22 @@ NO_MASK = "There is no --mask, and no pixel is NaN or marked as no data"
 FEW_COUNTS = "there are only a few counts a pixel, and rounding to integers would undo the work"
 
 
-def restore_file(job: RestoreSpec, task: Task, grant: CpuGrant, progress: Progress) -> Result:
+def restore_file(
+    job: RestoreSpec, task: Task, grant: CpuGrant, progress: Progress, spread: Spread | None = None
+) -> Result:
     with Delivery(task, job.recipe, is_stamped, overwrite=job.overwrite) as delivery:
-        result = _write_outputs(job, task, delivery, grant, progress)
+        result = _write_outputs(job, task, delivery, grant, progress, spread)
         delivery.publish(result)
     return result
 
 
 def _write_outputs(
-    job: RestoreSpec, task: Task, delivery: Delivery, grant: CpuGrant, progress: Progress
+    job: RestoreSpec,
+    task: Task,
+    delivery: Delivery,
+    grant: CpuGrant,
+    progress: Progress,
+    spread: Spread | None,
 ) -> Result:
     with (
         open_source(task.source, job.max_pixels) as picture,
@@ -58,8 +65,8 @@ def _write_outputs(
         fits = _fits(job, task, picture, resources)
         checks = checks_for(job.settings, task, spec, delivery, job.max_pixels, resources)
         stamp = _stamp(job, task)
-        picture.read(0)  # While another file has the CPUs, and before any folder is made.
-        delivery.prepare()
+        picture.begin_reading()  # While another file has the CPUs, and before any folder is made.
+        delivery.prepare(as_store=spec.format.store)
 
         with grant.computing():
             learning = LEARNING_PIXELS / (LEARNING_PIXELS + _restored_pixels(spec) / len(fits))
@@ -74,19 +81,27 @@ def _write_outputs(
             # Counts do not survive lossy compression, so there they are a misreading.
             if not picture.lossy and any(each.few_counts for each in fitted):
                 spec = _keeping_fractions(job, task, spec, result)
-            writer = resources.enter_context(ImageWriter(spec, delivery.folder(Role.OUTPUT)))
+            restoring = part_of(progress, learning, 1)
             with blaming(task.writes[Role.OUTPUT].label, "written"):
-                filled, tallies = _restore(
-                    task, spec, restorers, writer, checks, part_of(progress, learning, 1)
-                )
+                writer = _writer(spec, delivery, stamp, resources)
+                if isinstance(writer, StoreWriter) and not checks:
+                    reopen = partial(_reopen, job, task.absolute(), spec.depth)
+                    filled, tallies = stores.restore(writer, restorers, spread, reopen, restoring)
+                else:
+                    filled, tallies = _restore(task, spec, restorers, writer, checks, restoring)
             if job.denoises:
                 report_denoising(restorers, tallies, result, residual=Role.RESIDUAL in task.writes)
 
         progress("Writing", 1)
-        delivery.write(Role.OUTPUT, partial(writer.write, stamp=stamp))
+        if isinstance(writer, StoreWriter):
+            with blaming(task.writes[Role.OUTPUT].label, "written"):
+                writer.finish()
+        else:
+            delivery.write(Role.OUTPUT, partial(writer.write, stamp=stamp))
         warnings = [text for each in fitted for text in each.warnings]
         result.warnings.extend(dict.fromkeys([*warnings, *spec.notes]))
         _report_filling(job, task, spec, filled, result)
+        result.notes.extend(spec.changes)
         if any(tally.guessed for tally in tallies):
             result.notes.append("a hole is so wide that its fill is only a guess")
         for check in checks:
@@ -94,6 +109,22 @@ def _write_outputs(
         sides = {role: to.label for role, to in task.writes.items() if role is not Role.OUTPUT}
         result.figures.update({f"{role}_file": label for role, label in sides.items()})
     return result
+
+
+def _writer(
+    spec: OutputSpec, delivery: Delivery, stamp: str, resources: ExitStack
+) -> ImageWriter | StoreWriter:
+    if spec.format.store:
+        return stores.begin(spec, delivery.store, stamp)
+    return resources.enter_context(ImageWriter(spec, delivery.folder(Role.OUTPUT)))
+
+
+def _reopen(
+    job: RestoreSpec, task: Task, depth: str | None, resources: ExitStack
+) -> tuple[OutputSpec, list[Callable[..., Restorer]]]:
+    """The same plan and the same fits, on a worker."""
+    picture = resources.enter_context(open_source(task.source, job.max_pixels))
+    return _output_spec(job, task, picture, depth), _fits(job, task, picture, resources)
 
 
 def _fits(
@@ -115,7 +146,7 @@ def _restore(
     task: Task,
     spec: OutputSpec,
     restorers: Sequence[Restorer],
-    writer: ImageWriter,
+    writer: ImageWriter | StoreWriter,
     checks: Sequence[Check],
     progress: Progress,
 ) -> tuple[int, list[Tally]]:
@@ -123,7 +154,8 @@ def _restore(
     filled, tallies, with_std = 0, [Tally()] * len(restorers), Role.UNCERTAINTY in task.writes
     for series, restorer in enumerate(restorers):
         box, its_progress = spec.region(series), share_of(progress, series, len(restorers))
-        regions = restorer.regions(box, with_std=with_std, progress=its_progress)
+        boxes = writer.blocks(series) if isinstance(writer, StoreWriter) else [box]
+        regions = stores.regions_by_block(restorer, boxes, with_std=with_std, progress=its_progress)
         for frame, place, restored in whole_frames(regions, box) if checks else regions:
             writer.put(series, frame, place, restored.pixels)
             filled, tallies[series] = filled + restored.filled, tallies[series].plus(restored.tally)
@@ -134,13 +166,15 @@ def _restore(
 
 
 def _output_spec(job: RestoreSpec, task: Task, picture: ImageFile, depth: str | None) -> OutputSpec:
-    format = task.writes[Role.OUTPUT].format
-    if format is None and isinstance(job.settings, InpaintSettings):
+    format, inpainted = task.writes[Role.OUTPUT].format, isinstance(job.settings, InpaintSettings)
+    if format is None and inpainted:
         format = lossless_format(picture)
     box = None
     if crop := job.crop:
         box = picture.stored_box(Box(crop.y, crop.x, crop.y + crop.height, crop.x + crop.width))
-    return output_spec(picture, format, depth=depth, crop=box)
+    return output_spec(
+        picture, format, depth=depth, crop=box, inpainted=inpainted, denoised=job.denoises
+    )
 
 
 def _restored_pixels(spec: OutputSpec) -> int:
@@ -191,7 +225,7 @@ def _report_filling(
         others = sum(plane.layout.shape != spec.picture.shape for plane in spec.picture.planes)
         if others and Role.MASK in task.reads:
             result.warnings.append(f"Not filled: {others} page(s) of another size than the mask.")
-        if spec.format is JPEG or (spec.picture.lossy and spec.keeps_format):
+        if spec.format.lossy or (spec.picture.lossy and spec.format.may_be_lossy):
             result.warnings.append("The format is lossy, so pixels outside the mask change too.")
     elif job.settings.hot_pixels:
         result.figures.update(hot_pixels=filled)

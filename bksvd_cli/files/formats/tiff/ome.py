@@ -7,9 +7,10 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bksvd_cli.files.formats.tiff.pages import Code, Placement
+from bksvd_cli.files.metadata import MICROMETRES, SECONDS, FieldOfView
 from bksvd_cli.files.metadata.directories import Tag
 from bksvd_cli.files.planes import Layout, Output
 
@@ -18,9 +19,10 @@ if TYPE_CHECKING:
 
 AXES = "ZCT"
 TYPES = {"float32": "float", "float64": "double"}  # The integers have NumPy's names.
+STEPS = {"X": "PhysicalSizeX", "Y": "PhysicalSizeY", "Z": "PhysicalSizeZ", "T": "TimeIncrement"}
 
 
-class Place(NamedTuple):
+class PagePosition(NamedTuple):
     """A page, and where it lies along `AXES`."""
 
     page: int
@@ -30,6 +32,13 @@ class Place(NamedTuple):
 def xml_in(tags: Sequence[Tag]) -> bytes | None:
     texts = (tag.text for tag in tags if tag.code == Code.DESCRIPTION)
     return next((text for text in texts if re.search(rb"OME>\s*$", text[-64:])), None)
+
+
+def is_cut(tags: Sequence[Tag]) -> bool:
+    """Whether a description begins as OME-XML and does not end so."""
+    starts = (tag.text[:4096] for tag in tags if tag.code == Code.DESCRIPTION)
+    begun = any(re.match(rb"(?s)\s*<.*<(?:\w+:)?OME\s|\s*<OME\s", start) for start in starts)
+    return begun and not any(b"OME>" in tag.text for tag in tags if tag.code == Code.DESCRIPTION)
 
 
 def _parse(xml: bytes) -> "Document | None":
@@ -81,7 +90,7 @@ def _sizes(pixels: "Element") -> dict[str, int]:
     return {axis: max(size, 1) for axis, size in sizes.items()}
 
 
-def _places(pixels: "Element", own: str | None, pages: int) -> Iterator[Place]:
+def _places(pixels: "Element", own: str | None, pages: int) -> Iterator[PagePosition]:
     """The planes of one image that lie in this file."""
     sizes = _sizes(pixels)
     strides = {axis: math.prod(list(sizes.values())[:at]) for at, axis in enumerate(sizes)}
@@ -94,14 +103,29 @@ def _places(pixels: "Element", own: str | None, pages: int) -> Iterator[Place]:
         count = min(_integer(data, "PlaneCount", count), pages - page)
         for step in range(min(count, math.prod(sizes.values()) - first)):
             position = tuple((first + step) // strides[axis] % sizes[axis] for axis in AXES)
-            yield Place(page + step, position)
+            yield PagePosition(page + step, position)
 
 
-def placements(xml: bytes, pages: int) -> dict[int, Placement]:
-    """Of each page that the description places."""
+def _scene(pixels: "Element") -> FieldOfView:
+    steps = {}
+    for axis, name in STEPS.items():
+        units, default = (SECONDS, "s") if axis == "T" else (MICROMETRES, "µm")
+        with suppress(ValueError):
+            unit = units.get(pixels.getAttribute(name + "Unit") or default, 0)
+            steps[axis] = unit * float(pixels.getAttribute(name))
+    image: Any = pixels.parentNode
+    return FieldOfView.of(image.getAttribute("Name"), **steps)
+
+
+def has_regions(xml: bytes) -> bool:
+    return re.search(rb"<(?:\w+:)?ROI\b", xml) is not None
+
+
+def placements(xml: bytes, pages: int) -> tuple[dict[int, Placement], tuple[FieldOfView, ...]]:
+    """Of each page that the description places, and the scenes that they lie in."""
     document = _parse(xml)
     if document is None:
-        return {}
+        return {}, ()
     own, found = _own_file(document), {}
     for image, pixels in enumerate(_all(document, "Pixels")):
         names = [channel.getAttribute("Name") for channel in _all(pixels, "Channel")]
@@ -110,8 +134,8 @@ def placements(xml: bytes, pages: int) -> dict[int, Placement]:
             channel = position[AXES.index("C")]
             place = tuple((axis, position[AXES.index(axis)]) for axis in order)
             name = tuple(filter(None, names[channel : channel + 1]))
-            found[page] = Placement((image, channel), place, name)
-    return found
+            found[page] = Placement(channel, place, name if _samples(pixels) == 1 else (), image)
+    return found, tuple(map(_scene, _all(document, "Pixels")))
 
 
 def rewritten(xml: bytes, output: Output) -> bytes | None:
@@ -153,7 +177,7 @@ def _restate(pixels: "Element", source: Layout, target: Layout) -> None:
         _remove(digest)
 
 
-def _keep_only(document: "Document", pixels: "Element", places: Sequence[Place]) -> None:
+def _keep_only(document: "Document", pixels: "Element", places: Sequence[PagePosition]) -> None:
     """Shrink an image that is spread over several files to its planes in this one."""
     if not places:
         _remove(pixels.parentNode)  # type: ignore[arg-type]

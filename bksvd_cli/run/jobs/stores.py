@@ -1,0 +1,121 @@
+"""A store is restored block by block: here or on a cluster, and going on where a run stopped."""
+
+import secrets
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from bksvd_cli.errors import blaming
+from bksvd_cli.files.output_spec import OutputSpec
+from bksvd_cli.files.writer import StoreWriter
+from bksvd_cli.frames import Box, Region, Tally, whole_frames
+from bksvd_cli.reports import Progress, no_progress, share_of
+from bksvd_cli.restore.restorer import Restorer
+from bksvd_cli.run.output.stores import AtomicStore, Ledger
+from bksvd_cli.run.tasks import Spread
+
+# Opens the input again, and gives the output's plan and the fitting of each series.
+Reopen = Callable[[ExitStack], tuple[OutputSpec, Sequence[Callable[[], Restorer]]]]
+
+_fitting = threading.Lock()  # A worker's threads share one fit.
+
+
+class StoreBlock(NamedTuple):
+    """One unit of work: a box in every frame of a series. No two share a chunk of the output."""
+
+    series: int
+    box: Box
+
+    @property
+    def name(self) -> str:
+        return f"{self.series}-{self.box.top}-{self.box.left}"
+
+
+def begin(spec: OutputSpec, store: AtomicStore, stamp: str) -> StoreWriter:
+    """The writer of a store that is new, or that an earlier run began in the same way."""
+    writer = StoreWriter(spec, store.path, stamp)
+    if not store.resumes(sorted({conversion.target.dtype.name for conversion in spec.conversions})):
+        writer.create()
+        store.begun()
+    return writer
+
+
+def regions_by_block(
+    restorer: Restorer, boxes: Sequence[Box], *, with_std: bool, progress: Progress
+) -> Iterator[Region]:
+    """The same pixels as `restore` writes, for those who need to see them all."""
+    for index, box in enumerate(boxes):
+        its_progress = share_of(progress, index, len(boxes))
+        yield from restorer.regions(box, with_std=with_std, progress=its_progress)
+
+
+def restore(
+    writer: StoreWriter,
+    restorers: Sequence[Restorer],
+    spread: Spread | None,
+    reopen: Reopen,
+    progress: Progress,
+) -> tuple[int, list[Tally]]:
+    """Do the blocks that are not done. Count the filled pixels, and each series, over all."""
+    ledger = Ledger(writer.path)
+    blocks = [StoreBlock(s, box) for s in range(len(restorers)) for box in writer.blocks(s)]
+    waiting = [block for block in blocks if ledger.counts(block.name) is None]
+    if spread:
+        ended = spread(BlockJob(writer.path, writer.stamp, reopen), waiting)
+        for done, _ in enumerate(ended, len(blocks) - len(waiting) + 1):
+            progress("Restoring on the cluster", done / len(blocks))
+    else:
+        for done, block in enumerate(waiting, len(blocks) - len(waiting)):
+            its_progress = share_of(progress, done, len(blocks))
+            _restore_block(writer, restorers[block.series], block, its_progress)
+    filled, tallies = 0, [Tally()] * len(restorers)
+    for block in blocks:
+        if (counts := ledger.counts(block.name)) is None:
+            raise OSError("the workers do not see the same files as this machine")
+        filled += counts[0]
+        tallies[block.series] = tallies[block.series].plus(Tally(*counts[1:]))
+    return filled, tallies
+
+
+def _restore_block(
+    writer: StoreWriter, restorer: Restorer, block: StoreBlock, progress: Progress = no_progress
+) -> None:
+    ledger, filled, tally = Ledger(writer.path), 0, Tally()
+    if ledger.counts(block.name) is not None:  # Dask repeats the work of a worker that it lost.
+        return
+    regions = restorer.regions(block.box, progress=progress)
+    for frame, box, restored in whole_frames(regions, block.box):  # So each chunk is written once.
+        writer.put(block.series, frame, box, restored.pixels)
+        filled, tally = filled + restored.filled, tally.plus(restored.tally)
+    ledger.enter(block.name, [filled, *tally])
+
+
+@dataclass(frozen=True)
+class BlockJob:
+    """What a worker does with a block. It fits the series itself, which always gives the same."""
+
+    store: Path
+    stamp: str
+    reopen: Reopen = field(compare=False)
+    run: str = field(default_factory=secrets.token_hex)  # A worker outlives a run, and its input.
+
+    def __call__(self, block: StoreBlock) -> None:
+        with _fitting:
+            writer, restorer_of = _prepared(self)
+            restorer = restorer_of(block.series)
+        with blaming(self.store, "written"):
+            _restore_block(writer, restorer, block)
+
+
+@lru_cache(maxsize=1)
+def _prepared(job: BlockJob) -> tuple[StoreWriter, Callable[[int], Restorer]]:
+    """A worker keeps the latest input open, with what it has learned from it."""
+    spec, fits = job.reopen(resources := ExitStack())
+    writer = StoreWriter(spec, job.store, job.stamp)
+    weakref.finalize(writer, resources.close)
+    return writer, cache(lambda series: fits[series]())
