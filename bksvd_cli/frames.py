@@ -173,7 +173,9 @@ class Series:
     def showing(self, frame: Frame) -> "Series":
         """A still of the same kind."""
         still = Series.of([frame])
-        return replace(self, reader=still.reader, count=1, shape=still.shape, axes=())
+        return replace(
+            self, reader=still.reader, count=1, shape=still.shape, axes=(), stated_std=None
+        )
 
 
 class Estimate(NamedTuple):

@@ -74,7 +74,10 @@ def as_cells(series: Series) -> Series:
         return Frame(packed(frame.pixels), nodata, hidden if hidden.any() else None)
 
     shape, names = (*cells_over(series.box).shape, 4), tuple(series.mosaic)
-    return replace(series, reader=read, shape=shape, mosaic=None, names=names, cells=True)
+    std = series.stated_std and map_of_cells(series, series.stated_std)
+    return replace(
+        series, reader=read, shape=shape, mosaic=None, names=names, cells=True, stated_std=std
+    )
 
 
 def masks_of_cells(series: Series, masks: Sequence[Flags] | None) -> Sequence[Flags] | None:

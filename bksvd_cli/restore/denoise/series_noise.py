@@ -6,12 +6,12 @@ import numpy as np
 
 from bksvd_cli.errors import ImageError
 from bksvd_cli.frames import Box, Floats, NoiseMap, Series
-from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.hot import hot_pixels, impulses
 from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.parallel import ordered_map
 from bksvd_cli.restore.denoise.noise import Sample, white_at
 from bksvd_cli.restore.denoise.preparing import Prepared, Preparer
+from bksvd_cli.restore.denoise.stated import borne_out, following
 from bksvd_cli.restore.tiles import MARGIN
 from bksvd_cli.settings import DenoiseSettings, NoiseKind
 
@@ -54,7 +54,7 @@ class SeriesNoise:
         else:
             model = sample.measure(kind)
             if given:
-                model, stated = _following(model, given, sample), given
+                model, stated = following(model, given, sample), given
             elif sigma is not None and model.sigma and sigma:
                 factor = sigma / model.sigma
             elif sigma is not None:
@@ -74,14 +74,15 @@ class SeriesNoise:
                 strength *= WITHOUT_TEXTURE
             parts = [part.channels(span) for part in sample.parts] if gauged else []
             preparers.append(Preparer(group, parts, series.count > 1, strength, settings.chroma))
-        return cls(
-            sample,
-            settings,
-            model.scaled([factor] * len(preparers)),
-            tuple(preparers),
-            stated,
-            blind,
-        )
+        model = model.scaled([factor] * len(preparers))
+        found = cls(sample, settings, model, tuple(preparers), stated, blind)
+        if (
+            blind
+            and series.stated_std
+            and (own := borne_out(series.stated_std, found.stds, sample))
+        ):
+            return replace(cls.of(series, settings, own), follows_file=True)
+        return found
 
     @property
     def used(self) -> NoiseModel:
@@ -171,24 +172,3 @@ def _checked(model: NoiseModel, series: Series) -> NoiseModel:
             "Estimate the model from an image of the same kind",
         )
     return model
-
-
-def _following(model: NoiseModel, stated: NoiseMap, sample: Sample) -> NoiseModel:
-    """The measured model, at the map's root mean square level."""
-    count = len(model.channels)
-    stds = [
-        np.broadcast_to(stated(i, box), (*box.shape, count)).reshape(-1, count)
-        for i, box in sample.places
-    ]
-    squares = np.ma.masked_invalid(np.square(np.concatenate(stds), dtype=np.float64))
-    sigmas = iter(np.sqrt(squares.mean(axis=0).filled(0)).tolist())
-    groups = []
-    for group in model.groups:
-        channels = [
-            replace(
-                c, sigma=sigma, curve=Curve.even(sigma**2, c.mean) if c.curve.is_even else c.curve
-            )
-            for c, sigma in zip(group.channels, sigmas, strict=False)
-        ]
-        groups.append(replace(group, channels=tuple(channels)))
-    return replace(model, groups=tuple(groups))
