@@ -1,0 +1,95 @@
+"""Planes help their neighbours, and never harm them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import ndimage
+from skimage import data
+
+from bksvd_cli import denoise
+from bksvd_cli.restore import tiles
+from bksvd_cli.restore.denoise import neighbours
+from tests.scenes.noisy import GREY, random, rms, white
+
+SIGMA = 20
+STILL = np.stack([GREY[40:136, 60:156]] * 9)
+OTHERS = np.stack([f()[100:196, 200:296] for f in (data.brick, data.moon, data.coins, data.grass)])
+
+
+def restored(stack, **options):
+    return denoise(stack[..., None], channel_axis=-1, **options)[..., 0]
+
+
+def gains(clean, stds=SIGMA):
+    """Of each plane over itself alone, in dB."""
+    noisy = white(clean, stds)
+    alone, together = (np.square(restored(noisy, neighbours=n) - clean) for n in (0, None))
+    return 10 * np.log10(alone.mean(axis=(1, 2)) / together.mean(axis=(1, 2)))
+
+
+def panned(step):
+    return np.stack(
+        [ndimage.shift(GREY, (0.4 * step * t, -step * t))[60:188, 40:168] for t in range(9)]
+    )
+
+
+@pytest.mark.parametrize(("clean", "least"), [(STILL, 3), (panned(0.6), 2.5), (panned(7), 2)])
+def test_still_and_moving_scenes_gain(clean, least):
+    found = gains(clean)
+    assert found.mean() > least
+    assert found.min() > 0.5
+
+
+@pytest.mark.parametrize(
+    "clean",
+    [OTHERS, np.concatenate([STILL[:4], OTHERS[[2] * 4]]), np.stack([STILL[0], OTHERS[2]] * 4)],
+    ids=["unrelated", "cut", "interleaved"],
+)
+def test_no_plane_is_worse_than_alone(clean):
+    assert gains(clean * 1.0).min() > -0.1
+
+
+def test_a_quiet_plane_gets_its_own_level():
+    clean = np.stack([np.rot90(GREY[:128, :128], turn) for turn in range(4)])
+    noisy = white(clean, np.array([20, 4, 20, 20])[:, None, None])
+    result = restored(noisy)
+    for plane in (1, 2):
+        assert rms(result[plane] - clean[plane]) < 1.05 * rms(denoise(noisy[plane]) - clean[plane])
+
+
+def test_a_flash_keeps_its_height_and_does_not_leak():
+    centres = np.s_[12::24, 12::24]
+    spots = np.zeros(STILL.shape[1:])
+    spots[centres] = 1
+    spots = ndimage.gaussian_filter(spots, 2)
+    flashed = STILL.copy()
+    flashed[4] += 10 * SIGMA * spots / spots.max()
+    heights = (restored(white(flashed, SIGMA)) - STILL)[:, *centres].mean(axis=(1, 2)) / (
+        10 * SIGMA
+    )
+    assert heights[4] > 0.95
+    assert np.abs(np.delete(heights, 4)).max() < 0.1
+
+
+def test_counts_keep_their_mean_and_the_interval_holds():
+    clean = 0.5 + STILL / 25
+    counts = random().poisson(clean)
+    result, std = (x[..., 0] for x in denoise(counts[..., None], channel_axis=-1, return_std=True))
+    assert result.mean() == pytest.approx(counts.mean(), rel=0.002)
+    assert 0.8 < np.mean(np.abs(result - clean) < 1.645 * std) < 0.97
+
+
+def test_channels_are_never_mixed():
+    first, seconds = white(STILL, SIGMA), (white(STILL, 9, 1), white(255 - STILL, 30, 2))
+    one, other = (denoise(np.stack([first, x], -1), channel_axis=-1)[..., 0] for x in seconds)
+    assert_array_equal(one, other)
+
+
+def test_jobs_change_no_byte_and_tiles_leave_no_seam(monkeypatch):
+    clean = panned(2)[:5]
+    noisy = white(clean, SIGMA)
+    whole = restored(noisy, jobs=1)
+    assert_array_equal(restored(noisy, jobs=3), whole)
+    for module in (tiles, neighbours):
+        monkeypatch.setattr(module, "TILE_SIDE", 70)
+    assert rms(restored(noisy) - clean) < 1.02 * rms(whole - clean)
