@@ -1,12 +1,8 @@
 """Opponent colours: an orthonormal change of channels, so white noise stays white."""
 
-from itertools import pairwise
-
 import numpy as np
 
-from bksvd_cli.frames import COLOUR_CHANNELS, Doubles, Floats
-
-CELL_BASIS = np.array([[1, 1, 1, 1], [1, 0, 0, -1], [1, -1, -1, 1], [0, 1, -1, 0]])
+from bksvd_cli.frames import Doubles, Floats
 
 
 def cosines(count: int) -> Floats:
@@ -19,16 +15,7 @@ def opponent_basis(sigmas: Doubles) -> Doubles:
     """The rotation (channels, channels) for channels that were divided by their noise `sigmas`.
 
     Its first row is the direction of grey, which holds most of the picture. With equal noise the
-    rows are (1, 1, 1), (1, 0, -1) and (1, -2, 1), normalised. Four channels are a mosaic's cell
-    in reading order, and the last row is the difference of its second and third.
+    rows are (1, 1, 1), (1, 0, -1) and (1, -2, 1), normalised.
     """
-    count = len(sigmas)
-    rows = CELL_BASIS if count == len(CELL_BASIS) else cosines(count)
-    basis, triangle = np.linalg.qr(rows.T * (sigmas.min() / sigmas)[:, None])
+    basis, triangle = np.linalg.qr(cosines(len(sigmas)).T * (sigmas.min() / sigmas)[:, None])
     return (basis * np.sign(triangle.diagonal())).T
-
-
-def triples(count: int) -> list[slice]:
-    """The planes that a network takes at once: the first three, and each other one alone."""
-    first = COLOUR_CHANNELS if count >= COLOUR_CHANNELS else 1
-    return [slice(*span) for span in pairwise([0, *range(first, count + 1)])]

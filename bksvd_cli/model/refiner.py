@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bksvd_cli.frames import Floats, Samples
+from bksvd_cli.frames import COLOUR_CHANNELS, Floats, Samples
 from bksvd_cli.kernels.lanes import padded
-from bksvd_cli.model.colour import triples
 from bksvd_cli.model.networks import architectures
 from bksvd_cli.model.networks.runtime import FeatureMap, shipped
 from bksvd_cli.model.noise.bands import at_pixels
@@ -157,9 +156,10 @@ def _turned(planes: Floats, turn: int) -> Floats:
 
 def refine(scene: Scene, turns: int = 1) -> Refined:
     """The network is shown up to four `turns` of the scene, and its answers are averaged."""
-    parts = []
-    for span in triples(len(scene.estimate)):
-        own = scene.of_planes(span)
+    parts, count = [], len(scene.estimate)
+    together = count if count == COLOUR_CHANNELS else 1
+    for first in range(0, count, together):
+        own = scene.of_planes(slice(first, first + together))
         outputs = reduce(np.add, (_turned(_outputs(own.turned(t)), t) for t in range(turns)))
         outputs /= turns
         raw, spread, share = np.split(outputs, [len(own.estimate), 2 * len(own.estimate)])

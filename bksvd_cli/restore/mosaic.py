@@ -7,7 +7,8 @@ import numpy as np
 
 from bksvd_cli.errors import ImageError
 from bksvd_cli.frames import Box, Flags, Floats, Frame, NoiseMap, Region, Samples, Series
-from bksvd_cli.model.mosaic import bayer_pattern
+from bksvd_cli.model.bayer import bayer_pattern
+from bksvd_cli.model.cells import apart, interleaved
 from bksvd_cli.restore.sampling import sample_boxes
 from bksvd_cli.settings import Bayer
 
@@ -19,12 +20,11 @@ def packed(plane: Samples, padding: float = 0) -> Samples:
     height, width = plane.shape[:2]
     extra = (0, height % 2), (0, width % 2)
     even = np.pad(plane.reshape(height, width), extra, constant_values=padding)
-    return np.dstack([even[row::2, column::2] for row in (0, 1) for column in (0, 1)])
+    return np.dstack(list(apart(even)))
 
 
 def _unpacked(cells: Samples) -> Samples:
-    rows, columns, _ = cells.shape
-    return cells.reshape(rows, columns, 2, 2).swapaxes(1, 2).reshape(2 * rows, 2 * columns, 1)
+    return interleaved(np.moveaxis(cells, -1, 0))[..., None]
 
 
 def cells_over(box: Box) -> Box:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from bksvd_cli.frames import Box, Doubles, Frame
+from bksvd_cli.model.cells import CELL_PLACES
 from bksvd_cli.model.noise import flat
 from bksvd_cli.model.noise.blocks import cut_blocks, join_blocks
 from bksvd_cli.model.noise.brightness import fit_curves
@@ -14,6 +15,7 @@ from bksvd_cli.model.noise.clipping import share_clipped
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.evidence import Evidence
 from bksvd_cli.model.noise.model import Channel, ChannelGroup, NoiseSpectrum
+from bksvd_cli.model.noise.mosaic_level import excess_removed
 from bksvd_cli.model.noise.stabilising import finite_values, stable
 from bksvd_cli.model.noise.survey import MOST_BLOCKS, Limits, Survey, survey
 from bksvd_cli.model.noise.tails import heavy_tails
@@ -51,6 +53,9 @@ def estimate_groups(
         surveys = [survey(blocks, index, limits) for index in range(count)]
         sigmas = np.sqrt([each.variance() for each in surveys])
         if count == 1 or sigmas.min() * MOST_UNEQUAL > sigmas.max():
+            if count == CELL_PLACES:
+                group = _without_gauge(surveys, kind)
+                return [group if glance else _with_tails(excess_removed(group, parts), parts)]
             evidence = None if glance else Evidence.of(parts, surveys, blocks.unit)
             if evidence is None:
                 return [_without_gauge(surveys, kind)]
@@ -65,12 +70,13 @@ def estimate_groups(
 
 
 def _without_gauge(surveys: Sequence[Survey], kind: NoiseKind) -> ChannelGroup:
-    """For images too small or too broken for it, the flat blocks decide alone."""
+    """For mosaics, and images too small or too broken for it, the flat blocks decide alone."""
     if kind is NoiseKind.WHITE:
         curves = [Curve.even(each.unclipped.variance(), each.middle) for each in surveys]
     else:
-        forced = kind is NoiseKind.POISSON
-        curves = [c.photons if c.evident or forced else c.even for c in map(fit_curves, surveys)]
+        candidates = list(map(fit_curves, surveys))
+        counted = kind is NoiseKind.POISSON or any(each.evident for each in candidates)
+        curves = [each.photons if counted else each.even for each in candidates]
     return ChannelGroup.white(tuple(map(_channel, surveys, curves)))
 
 
@@ -103,8 +109,9 @@ def _simplest_curves(
     lawful = lawful and not evidence.unevenness(photons)[0]
     if evidence.misfit(photons) < (1 if lawful else CLEARLY_BETTER) * evidence.misfit(even):
         chosen = photons
-    better = evidence.misfit(free) < CLEARLY_BETTER * evidence.misfit(chosen)
-    return free if better and not correlated and evidence.unevenness(chosen)[0] else chosen
+    if correlated or not evidence.unevenness(chosen)[0] or evidence.unevenness(free)[0]:
+        return chosen
+    return free if evidence.misfit(free) < CLEARLY_BETTER * evidence.misfit(chosen) else chosen
 
 
 def _with_planes(group: ChannelGroup, evidence: Evidence) -> ChannelGroup:

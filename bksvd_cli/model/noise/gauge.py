@@ -14,7 +14,6 @@ from bksvd_cli.frames import Floats, Samples
 from bksvd_cli.kernels.bands import BLOCK
 from bksvd_cli.kernels.lanes import padded
 from bksvd_cli.model.blurs import blur
-from bksvd_cli.model.colour import triples
 from bksvd_cli.model.networks import architectures
 from bksvd_cli.model.networks.runtime import FeatureMap, shipped
 from bksvd_cli.model.noise.bands import WIDTHS, Bands, block_means, despiked
@@ -87,17 +86,13 @@ def inputs_of(planes: Sequence[Bands], contrast: Contrast) -> tuple[Floats, Floa
 def read_noise(planes: Sequence[Bands], contrast: Contrast) -> Readings:
     """Of brightness and any colour differences, from `bands_of`."""
     rows, columns = (padded(side, BLOCK) // BLOCK for side in planes[0].shape)
-    levels, doubts = [], []
-    for span in triples(len(planes)):
-        own = contrast if span.start == 0 else contrast._replace(low=-contrast.span / 2)
-        detail, clues = inputs_of(planes[span], own)
-        maps = FeatureMap.of([(detail, 1)], multiple=1), FeatureMap.of([(clues, 1)])
-        outputs = architectures.gauge(shipped("gauge"), *maps).pixels[:rows, :columns]
-        outputs = np.moveaxis(outputs[..., : architectures.GAUGE_OUTPUTS], -1, 0)
-        by_plane = outputs.reshape(-1, 3, rows, columns).swapaxes(0, 1)[: len(planes[span])]
-        levels.append(np.exp(by_plane[:, :-1]) * np.float32(UNIT * contrast.span))
-        doubts.append(np.exp(log_doubt(by_plane[:, -1])))
-    return Readings(np.concatenate(levels), np.concatenate(doubts))
+    detail, clues = inputs_of(planes, contrast)
+    maps = FeatureMap.of([(detail, 1)], multiple=1), FeatureMap.of([(clues, 1)])
+    outputs = architectures.gauge(shipped("gauge"), *maps).pixels[:rows, :columns]
+    outputs = np.moveaxis(outputs[..., : architectures.GAUGE_OUTPUTS], -1, 0)
+    by_plane = outputs.reshape(-1, 3, rows, columns).swapaxes(0, 1)[: len(planes)]
+    levels = np.exp(by_plane[:, :-1]) * np.float32(UNIT * contrast.span)
+    return Readings(levels, np.exp(log_doubt(by_plane[:, -1])))
 
 
 def log_doubt(output: Samples) -> Samples:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bksvd_cli.frames import Doubles
+from bksvd_cli.model.cells import CELL_PLACES
 from bksvd_cli.model.colour import opponent_basis
 from bksvd_cli.model.noise.bands import WIDTHS, shares
 from bksvd_cli.model.noise.curve import Curve
@@ -125,6 +126,11 @@ class ChannelGroup:
         return not all(spectrum.is_white for spectrum in self.spectra)
 
     @property
+    def is_mosaic(self) -> bool:
+        """Its channels are the places in a cell, and stay as they are."""
+        return len(self.channels) == CELL_PLACES
+
+    @property
     def noisy_planes(self) -> int:
         """All of them; or brightness alone, in a grey picture that was saved as colour."""
         return len(self.spectra) if self.spectra[-1].variance else 1
@@ -134,6 +140,8 @@ class ChannelGroup:
 
     def basis(self) -> Doubles:
         """The rotation from stabilised channels to planes."""
+        if self.is_mosaic:
+            return np.eye(CELL_PLACES)
         return opponent_basis(
             np.array([c.curve.deviation(np.array(c.mean)) for c in self.channels])
         )

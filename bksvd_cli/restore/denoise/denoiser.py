@@ -18,6 +18,7 @@ from bksvd_cli.frames import (
     Series,
     whole_frames,
 )
+from bksvd_cli.model.cells import apart
 from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.model.noise.plain import plain_areas
 from bksvd_cli.model.photometry.stars import keep_flux
@@ -33,7 +34,7 @@ from bksvd_cli.restore.denoise.neighbours import (
     with_neighbours,
 )
 from bksvd_cli.restore.denoise.planes import restore_across_scales, restore_planes
-from bksvd_cli.restore.denoise.preparing import Refinement
+from bksvd_cli.restore.denoise.preparing import Prepared, Refinement
 from bksvd_cli.restore.denoise.series_noise import NoiseMap, SeriesNoise
 from bksvd_cli.restore.tiles import Tile, grid_of, map_tiles
 from bksvd_cli.settings import DenoiseSettings
@@ -68,11 +69,10 @@ class Denoiser:
         for index, preparer in enumerate(found.preparers):
             coder = None
             if preparer.group.is_noisy and settings.strength:
-                planes = [
-                    (tile.whitening.white[0], tile.seen) for tile in found.prepared_sample(index)
-                ]
+                pictures = map(Prepared.picture, found.prepared_sample(index))
+                planes = [(white[0], seen) for white, seen in pictures]
                 coder = adapt(
-                    planes, settings, colour=preparer.group.noisy_planes > 1,
+                    planes, settings, colour=series.colour and preparer.group.noisy_planes > 1,
                     correlated=preparer.group.is_correlated, dictionary=dictionary,
                     progress=share_of(progress, index, len(found.preparers)),
                 )  # fmt: skip
@@ -88,14 +88,14 @@ class Denoiser:
 
         def alone(number: int) -> Estimated:
             tile = self.found.prepare(group, series, run[number], box)  # Noise of variance 1.
-            restore = (
-                restore_across_scales if tile.stabiliser.group.is_correlated else restore_planes
-            )
+            (white, seen), noise = tile.picture(), tile.stabiliser.group
+            restore = restore_across_scales if noise.is_correlated else restore_planes
+            zoom = 2 if noise.is_mosaic else 1
             estimate = restore(  # Bayesian K-SVD, and then the groups.
-                tile.whitening.white, coder, seen=tile.seen, origin=box[:2],
+                white, coder, seen=seen, origin=(zoom * box.top, zoom * box.left),
                 progress=share_of(progress, number, len(run)),
             )  # fmt: skip
-            return Estimated(tile, estimate)
+            return Estimated(tile, apart(estimate[0]) if noise.is_mosaic else estimate)
 
         frames = map(alone, range(len(run)))
         together = partial(restore_cosines, coder=coder, refined=self._refined_share(coder) == 1)
@@ -139,7 +139,7 @@ class Denoiser:
 
     def _refined_share(self, coder: FittedCoder) -> float:
         settings = self.settings
-        if settings.no_refine or not (coder.schedule.turns and settings.chroma):
+        if settings.no_refine or self.seen.cells or not (coder.schedule.turns and settings.chroma):
             return 0.0
         apart = max(abs(math.log(settings.strength)), abs(math.log(settings.chroma)))
         return max(1 - apart / math.log(UNREFINED_FROM), 0)
@@ -213,5 +213,5 @@ class Denoiser:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        unused = self.settings.chroma != 1 and not (self.seen.colour or self.seen.cells)
-        return ("--chroma has no effect on an image without colour",) if unused else ()
+        unused = self.settings.chroma != 1 and not self.seen.colour
+        return ("--chroma has no effect on an image without colour channels",) if unused else ()

@@ -9,6 +9,7 @@ import numpy as np
 
 from bksvd_cli.frames import Box, Doubles, Flags, Floats, Frame, Samples
 from bksvd_cli.model.blurs import blur
+from bksvd_cli.model.cells import interleaved
 from bksvd_cli.model.noise import gauge, levels
 from bksvd_cli.model.noise.bands import Bands, at_pixels, block_means, total_level
 from bksvd_cli.model.noise.clipping import variance_left
@@ -48,6 +49,17 @@ class Prepared:
         """The noise of a stabilised channel; it broadcasts to a plane."""
         stds = self.whitening.stds
         return np.sqrt(np.einsum("cij,cij->ij", stds, stds) / len(self.stabiliser.values))
+
+    def picture(self) -> tuple[Floats, Flags | None]:
+        """The white planes as they are coded, and what is seen of them.
+
+        A mosaic is one grey picture again. Its dictionary and its groups follow the filter's
+        pattern, and keep detail that its parts, or their differences, would show as noise.
+        """
+        white, seen = self.whitening.white, self.seen
+        if not self.stabiliser.group.is_mosaic:
+            return white, seen
+        return interleaved(white)[None], None if seen is None else seen.repeat(2, 0).repeat(2, 1)
 
     def values_for(self, estimate: Floats) -> Samples:
         """The file's values (channels, height, width), for an estimate of the white planes."""

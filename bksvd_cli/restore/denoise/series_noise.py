@@ -72,8 +72,13 @@ class SeriesNoise:
             strength = settings.strength * factor
             if sigma is None and not settings.follows_paper and model.kind is NoiseKind.WHITE:
                 strength *= WITHOUT_TEXTURE
-            parts = [part.channels(span) for part in sample.parts] if gauged else []
-            preparers.append(Preparer(group, parts, series.count > 1, strength, settings.chroma))
+            parts = (
+                [part.channels(span) for part in sample.parts]
+                if gauged and not group.is_mosaic
+                else []
+            )
+            chroma = settings.chroma if series.colour else 1.0
+            preparers.append(Preparer(group, parts, series.count > 1, strength, chroma))
         model = model.scaled([factor] * len(preparers))
         found = cls(sample, settings, model, tuple(preparers), stated, blind)
         if (
