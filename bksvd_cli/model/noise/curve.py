@@ -33,6 +33,13 @@ class Curve:
     def is_even(self) -> bool:
         return len(self.levels) == 1 and not self.gain
 
+    def scaled(self, factor: float) -> "Curve":
+        """For noise that is `factor` times as strong."""
+        square = float(factor) ** 2
+        return Curve(
+            self.levels, tuple(float(v) * square for v in self.variances), self.gain * square
+        )
+
     def variance(self, values: Doubles) -> Doubles:
         above = np.maximum(values - self.levels[0], 0)
         return np.interp(values, self.levels, self.variances) + self.gain * above

@@ -15,7 +15,7 @@ from bksvd_cli.model.noise.clipping import share_clipped
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.evidence import Evidence
 from bksvd_cli.model.noise.model import Channel, ChannelGroup, NoiseSpectrum
-from bksvd_cli.model.noise.mosaic_level import excess_removed
+from bksvd_cli.model.noise.mosaic_curve import shared_curve
 from bksvd_cli.model.noise.stabilising import finite_values, stable
 from bksvd_cli.model.noise.survey import MOST_BLOCKS, Limits, Survey, survey
 from bksvd_cli.model.noise.tails import heavy_tails
@@ -55,7 +55,7 @@ def estimate_groups(
         if count == 1 or sigmas.min() * MOST_UNEQUAL > sigmas.max():
             if count == CELL_PLACES:
                 group = _without_gauge(surveys, kind)
-                return [group if glance else _with_tails(excess_removed(group, parts), parts)]
+                return [group if glance else _of_mosaic(group, parts, surveys, kind)]
             evidence = None if glance else Evidence.of(parts, surveys, blocks.unit)
             if evidence is None:
                 return [_without_gauge(surveys, kind)]
@@ -78,6 +78,14 @@ def _without_gauge(surveys: Sequence[Survey], kind: NoiseKind) -> ChannelGroup:
         counted = kind is NoiseKind.POISSON or any(each.evident for each in candidates)
         curves = [each.photons if counted else each.even for each in candidates]
     return ChannelGroup.white(tuple(map(_channel, surveys, curves)))
+
+
+def _of_mosaic(
+    group: ChannelGroup, parts: Sequence[Frame], surveys: Sequence[Survey], kind: NoiseKind
+) -> ChannelGroup:
+    if kind is not NoiseKind.WHITE and (curve := shared_curve(group, parts, surveys[0])):
+        return ChannelGroup.white(tuple(_channel(survey, curve) for survey in surveys))
+    return group
 
 
 def _with_gauge(surveys: Sequence[Survey], evidence: Evidence, kind: NoiseKind) -> ChannelGroup:

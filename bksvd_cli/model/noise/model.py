@@ -65,10 +65,7 @@ class Channel:
         return self.darkest, math.sqrt(curve.variance(np.array(self.darkest)))
 
     def scaled(self, factor: float) -> "Channel":
-        curve = self.curve
-        variances = tuple(variance * factor**2 for variance in curve.variances)
-        curve = Curve(curve.levels, variances, curve.gain * factor**2)
-        return replace(self, curve=curve, sigma=self.sigma * factor)
+        return replace(self, curve=self.curve.scaled(factor), sigma=self.sigma * factor)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bksvd_cli.frames import Flags, Floats, Samples
+from bksvd_cli.kernels.bands import BLOCK
 from bksvd_cli.model.blurs import blur, wide_blur
+from bksvd_cli.model.noise.bands import Bands
 from bksvd_cli.model.noise.hot import MOST_SPILL, SPILL_NOISE, Surroundings
 
 # In standard deviations of the noise.
@@ -18,6 +20,8 @@ RARE, TAIL, KEPT = 4.0, 2.3, 1.5
 HOT = 15.0
 CALM = 1.3  # The typical distance of flat surroundings from their median is half of this.
 LEAST_SHARE, FEWEST = 1.5e-3, 25  # Of outliers. Gaussian noise has a twentieth of that share.
+# Of an empty area: its blur in blocks, its middle band over its finest, and the finest's power.
+EMPTY_WIDTH, WHITE, LOUDEST = 1.0, 1.3, 2.0
 MEAN_WIDTH = 12.0  # What is cut off goes back over this blur, so that the mean holds.
 
 
@@ -41,10 +45,20 @@ def _outliers(plane: Floats, least: float) -> _Outliers:
     return _Outliers(rows[chosen], columns[chosen], heights[chosen])
 
 
+def _empty_blocks(plane: Floats) -> Flags:
+    """Those that show nothing but noise. Texture has lone bright pixels too."""
+    finest, _, middle, *_ = (blur(power, EMPTY_WIDTH) for power in Bands(plane).powers)
+    return (middle < WHITE * finest) & (finest < LOUDEST)
+
+
 def heavy_tails(planes: Sequence[Floats]) -> tuple[int, ...]:
     """The signs of the tails that are heavy, in planes whose noise has variance 1."""
-    signs = np.concatenate([np.sign(_outliers(plane, RARE).heights) for plane in planes])
-    least = max(LEAST_SHARE * sum(plane.size for plane in planes), FEWEST)
+    found, area = [], 0
+    for plane in planes:
+        (rows, columns, heights), empty = _outliers(plane, RARE), _empty_blocks(plane)
+        found.append(np.sign(heights[empty[rows // BLOCK, columns // BLOCK]]))
+        area += np.count_nonzero(empty) * BLOCK**2
+    signs, least = np.concatenate(found), max(LEAST_SHARE * area, FEWEST)
     return tuple(sign for sign in (-1, 1) if np.count_nonzero(signs == sign) > least)
 
 
