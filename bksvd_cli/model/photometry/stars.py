@@ -1,52 +1,70 @@
-"""Photometry: a denoiser shrinks a point of light by a few percent, and this gives them back."""
+"""Photometry: a denoiser flattens a point of light and spreads it, and this gives its flux back."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bksvd_cli.frames import Samples
+from bksvd_cli.frames import Doubles, Samples
+from bksvd_cli.kernels.lanes import aligned_empty
+from bksvd_cli.model.photometry.detection import FILTERS, find_sources
 
-RADIUS = 8  # Holds a star up to 7 pixels wide at half height. Wider ones are hardly shrunk.
-BRIGHT = 10.0  # Deviations above the sky. A fainter star's own noise exceeds what it loses.
-FOOTPRINT = 2.5  # Deviations above the sky. Any lower, and the outline would follow the noise.
-SKIRT = 2.0  # Pixels beyond that outline, where some of the lost flux has only been moved.
-ISOLATED = 0.3  # Of a star's height: a rim that rises further is part of something larger.
-
-_DISTANCE = np.hypot(*(np.indices((2 * RADIUS + 1,) * 2) - RADIUS))
-_RIM = _DISTANCE.round() == RADIUS
+WIDTHS = np.array([0.45, 0.9, 1.7, 3.2])  # Of Gaussians that add up to any core, wings and halo.
+RADIUS = 10
+MOST_SHRINKAGE = 2.0  # Standard deviations. A source unlike its peers, such as a flash, stays so.
+LARGEST = 1e12  # Times the noise; squares must fit float32.
 
 
 def keep_flux(restored: Samples, noisy: Samples, sigma: float) -> None:
-    """Scale each bright, isolated peak of a plane, in place, to the sum that it had in `noisy`."""
-    if restored.max() - restored.min() <= BRIGHT * sigma:
-        return
-    padded, (height, width) = np.pad(restored, RADIUS, mode="reflect"), restored.shape
+    """Give each star or spot of a plane, in place, what was removed from it.
 
-    def moved(down: int, across: int) -> Samples:
-        return padded[RADIUS + down :, RADIUS + across :][:height, :width]
+    What was removed is projected on concentric Gaussians at each source. Aperture sums are then
+    those of `noisy`, which has no bias, and the rest of the noise stays out.
 
-    around = np.maximum(
-        np.maximum(moved(-RADIUS, 0), moved(RADIUS, 0)),
-        np.maximum(moved(0, -RADIUS), moved(0, RADIUS)),
-    )
-    rows, columns = np.nonzero(restored > around + BRIGHT * sigma)
-    for down, across in np.ndindex(3, 3):
-        highest = restored[rows, columns] >= moved(down - 1, across - 1)[rows, columns]
-        rows, columns = rows[highest], columns[highest]
-    stars = sliding_window_view(padded, _DISTANCE.shape)[rows, columns]
-    stars = stars - np.median(stars[:, _RIM], axis=1)[:, None, None]
-    first_peak = stars.reshape(len(stars), _DISTANCE.size).argmax(axis=1) == _DISTANCE.argmin()
-    heights = stars[:, RADIUS, RADIUS]
-    alone = first_peak & (heights > BRIGHT * sigma)
-    alone &= stars[:, _RIM].max(axis=1) < ISOLATED * heights
-    if not alone.any():
+    Args:
+        sigma: the root mean square of the noise, which may be uneven and correlated.
+    """
+    if not sigma or min(restored.shape) <= FILTERS[-1][1]:
         return
-    rows, columns, stars = rows[alone], columns[alone], stars[alone]
-    inside = (stars > FOOTPRINT * sigma) & (_DISTANCE < RADIUS)
-    reach = np.sqrt(inside.sum(axis=(1, 2), keepdims=True) / np.pi) + SKIRT
-    aperture = np.minimum(reach, RADIUS) >= _DISTANCE
-    removed = sliding_window_view(np.pad(noisy - restored, RADIUS, "reflect"), _DISTANCE.shape)
-    lost = np.sum(removed[rows, columns], (1, 2), where=aperture)
-    stars *= inside * (lost / np.sum(stars, (1, 2), where=inside))[:, None, None]
-    down, across = np.indices(_DISTANCE.shape)
-    np.add.at(padded, (rows[:, None, None] + down, columns[:, None, None] + across), stars)
-    restored[:] = moved(0, 0)
+    estimate, removed = aligned_empty(*restored.shape), aligned_empty(*restored.shape)
+    height, width = restored.shape
+    with np.errstate(over="ignore"):
+        np.subtract(restored, np.median(restored[::32, ::32]), out=estimate)
+        np.subtract(noisy, restored, out=removed)
+        for plane in (estimate, removed):
+            plane *= np.float32(1 / sigma)
+            np.clip(plane, -LARGEST, LARGEST, out=plane)
+    places, heights, noise = find_sources(estimate, removed)
+    if not len(places):
+        return
+    corners = np.rint(places).astype(np.intp)
+    offsets = (corners - places)[..., None] + np.arange(-RADIUS, RADIUS + 1)
+    profiles = np.exp(-0.5 * np.square(offsets[:, :, None] / WIDTHS[:, None]), dtype=np.float32)
+    down, across = profiles[:, 0], profiles[:, 1]
+    side = 2 * RADIUS + 1
+    windows = sliding_window_view(np.pad(removed, RADIUS), (side, side))[tuple(corners.T)]
+    gram = np.prod(profiles @ profiles.swapaxes(2, 3), axis=1, dtype=np.float64)
+    orthonormal = np.linalg.inv(np.linalg.cholesky(gram))
+    losses = np.einsum("sij,sj->si", orthonormal, np.sum(down @ windows * across, axis=2))
+    losses = _pooled(losses / noise[:, None], heights) * noise[:, None]
+    amplitudes = np.einsum("sij,si->sj", orthonormal, losses)
+    stars = (down * amplitudes[..., None].astype(np.float32)).swapaxes(1, 2) @ across
+    for (row, column), star in zip(
+        corners.tolist(), stars * restored.dtype.type(sigma), strict=True
+    ):
+        top, left = row - RADIUS, column - RADIUS
+        part = star[max(-top, 0) : height - top, max(-left, 0) : width - left]
+        restored[max(top, 0) : top + side, max(left, 0) : left + side] += part
+
+
+def _pooled(losses: Doubles, heights: Doubles) -> Doubles:
+    """Shrink each loss to the mean of sources about as high, as far as they differ by noise alone.
+
+    The mean flux stays, and an estimate from many planes does not get the noise of one. It is the
+    limited translation rule of Efron & Morris (1972), for losses with noise of variance 1.
+    """
+    octaves, pooled = np.floor(np.log2(heights)), losses.copy()
+    for octave in np.unique(octaves):
+        peers = octaves == octave
+        own = losses[peers] - losses[peers].mean(axis=0)
+        variance = np.square(own).sum(axis=0) / max(len(own) - 1, 1)
+        pooled[peers] -= np.clip(own / np.maximum(variance, 1), -MOST_SHRINKAGE, MOST_SHRINKAGE)
+    return pooled

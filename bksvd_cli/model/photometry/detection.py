@@ -1,0 +1,155 @@
+"""Finding stars and spots: peaks of a matched filter that stand free of their surroundings."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bksvd_cli.frames import Doubles, Flags, Floats
+from bksvd_cli.kernels import peaks
+from bksvd_cli.model.blurs import blur, blur_aligned
+
+FILTERS = ((0.9, 4), (1.8, 7))  # A Gaussian's standard deviation, and the radius of its sky's ring.
+BLOCK = 16  # Pixels that share one noise level.
+STEP = 4  # Pixels between those on which the noise is measured.
+FAINTEST = 3.0  # Standard deviations of the filter's noise; below, peaks of noise are everywhere.
+FALSE_ALARMS = 0.01  # The peaks of pure noise that may pass for sources, in a plane.
+ODDS = 1.2  # Fainter peaks are taken while they are this many times as common as in pure noise,
+SURPLUS = 8  # and at least this many more.
+RESTORED_WEIGHT = 1.5  # A peak that outlived denoising is that much surer than one in the noise.
+ROUGHEST = 0.15  # Of a peak's height: a sky that varies more is part of something larger.
+FIELD = 0.75  # The share of its peaks that stand free, in a field of stars or spots.
+EVEN, SMOOTH = 0.4, 0.02  # Of the noise and of the height: how rough an even sky is at most.
+SKEW_KEPT = 2 / (3 * math.sqrt(math.pi))  # Of white noise's skewness, by a filter of width 1.
+CLIP, CLIPPED_MEAN = 2.5, 0.7724  # The mean size of the Gaussian samples that lie within CLIP.
+WILDEST = 12.0  # Standard deviations. Beyond, a sample is an outlier and says nothing of the noise.
+
+_ANGLES = np.arange(peaks.PAIRS) * np.pi / peaks.PAIRS
+_DIRECTIONS = np.column_stack([np.sin(_ANGLES), np.cos(_ANGLES)])
+
+
+class Sources(NamedTuple):
+    """One entry for each.
+
+    Attributes:
+        places: (sources, 2), the row and column to a fraction of a pixel.
+        heights: of the filtered peak above its sky, in standard deviations of the filter's noise.
+        noise: the standard deviation of white noise that would disturb its flux as much.
+    """
+
+    places: Doubles
+    heights: Doubles
+    noise: Doubles
+
+
+def find_sources(restored: Floats, removed: Floats) -> Sources:
+    """In a plane, given as its estimate and what was removed; both are from `aligned_empty`.
+
+    They are in units of the root mean square noise.
+    The noise is read from what was removed, so it may be correlated, or vary from place to place.
+    """
+    levels, some = _local_levels(removed), np.ascontiguousarray(removed[::STEP, ::STEP])
+    local = levels.repeat(BLOCK // STEP, 0).repeat(BLOCK // STEP, 1)[: len(some), : some.shape[1]]
+    noisy = local > 0
+    if not some[noisy].any():
+        return Sources(np.empty((0, 2)), np.empty(0), np.empty(0))
+    local = local[noisy]
+    scaled = np.clip(some[noisy] / local, -WILDEST, WILDEST)
+    skew = max(float(np.mean(scaled * scaled * scaled) / np.mean(scaled * scaled) ** 1.5), 0.0)
+    spared = max(1 / math.sqrt(np.mean(some * some)), 1)  # As by a low strength.
+    taken, found = np.zeros(restored.shape, bool), []
+    for width, radius in FILTERS:
+        kept, lost = blur_aligned(restored, width), blur_aligned(removed, width)
+        white = 1 / (2 * math.sqrt(math.pi) * width)  # What the filter leaves of white noise.
+        gain = max(_filter_noise(kept, lost, noisy, local, spared), white)
+        (places, heights, noise), roughness = _peaks(restored, kept, lost, gain * levels, radius)
+        sure = _believed(
+            _as_gaussian(heights, skew * SKEW_KEPT / width), roughness, restored.size, width
+        )
+        pixels = np.rint(places).astype(np.intp)
+        sure &= ~taken[pixels[:, 0], pixels[:, 1]]
+        near = np.arange(1 - radius, radius)
+        down, across = (
+            np.clip(pixels[sure, a, None] + near, 0, taken.shape[a] - 1) for a in (0, 1)
+        )
+        taken[down[:, :, None], across[:, None]] = True
+        found.append((places[sure], heights[sure], noise[sure] / white))
+    return Sources(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _local_levels(removed: Floats) -> Floats:
+    """The root mean square by block. One beside a noisier block counts as nearly as noisy."""
+    squares = np.square(removed[::2])
+    for axis, step in enumerate((BLOCK // 2, BLOCK)):
+        starts = np.arange(0, squares.shape[axis], step)
+        counts = np.diff(starts, append=squares.shape[axis]).astype(np.float32)
+        squares = np.add.reduceat(squares, starts, axis) / np.expand_dims(counts, 1 - axis)
+    return np.sqrt(np.maximum(blur(squares, 1.0)[: len(squares), : squares.shape[1]], squares / 2))
+
+
+def _filter_noise(kept: Floats, lost: Floats, noisy: Flags, local: Floats, spared: float) -> float:
+    """The filtered input's noise, over the `local` levels at the samples that are `noisy`.
+
+    What was removed understates it, and the input's steps overstate it among many sources. So it
+    starts from the one, and rises to the steps that are not far out.
+    """
+    removed = lost[::STEP, ::STEP]
+    filtered = removed + kept[::STEP, ::STEP]
+    around = (np.roll(filtered, 2, axis=1) + np.roll(filtered, -2, axis=1)) / 2  # A slope cancels.
+    steps = abs(filtered - around)[noisy] / (local * np.float32(math.sqrt(1.5)))
+    gain = least = float(np.mean(abs(removed[noisy]) / local)) * math.sqrt(math.pi / 2)
+    for _ in range(3):
+        near = steps < CLIP * gain * spared
+        shown = float(steps @ near) / max(int(near.sum()), 1) / CLIPPED_MEAN
+        gain, spared = max(shown, least), 1.0
+    return gain
+
+
+def _peaks(
+    restored: Floats, kept: Floats, lost: Floats, levels: Floats, radius: int
+) -> tuple[Sources, Floats]:
+    """The peaks above FAINTEST, and the roughness of their skies, in units of their noise."""
+    # The sum of both views peaks where the surer one does.
+    both, tops = np.empty_like(kept), np.zeros(kept.shape, bool)
+    peaks.mark_peaks(kept, lost, np.float32(1 + RESTORED_WEIGHT), both, tops)
+    flat, width = np.flatnonzero(tops), kept.shape[1]
+    rows, columns = np.divmod(flat.astype(np.int32), np.int32(width))
+    noise, own, extra = levels[rows // BLOCK, columns // BLOCK], kept.take(flat), lost.take(flat)
+    ceilings = own + np.maximum(extra - FAINTEST * noise, -FAINTEST / RESTORED_WEIGHT * noise)
+    ring = np.rint(radius * _DIRECTIONS).astype(np.int32)
+    work, skies = np.empty((2, peaks.PAIRS), np.float32), np.empty((2, len(flat)), np.float32)
+    peaks.ring_skies(restored, rows, columns, ring, ceilings, work, skies)
+    high = np.flatnonzero((skies[0] < ceilings) & (noise > 0))
+    flat, noise, above, shifts = flat[high], noise[high], own[high] - skies[0, high], []
+    for step in (width, 1):  # The vertex of a parabola.
+        rise, fall = (both.take(flat) - both.take(flat + way) for way in (-step, step))
+        shifts.append((rise - fall) / (2 * (rise + fall)))
+    places = np.column_stack([rows[high] + shifts[0], columns[high] + shifts[1]])
+    heights = np.maximum(above + extra[high], RESTORED_WEIGHT * above) / noise
+    return Sources(places, heights.astype(float), noise.astype(float)), skies[1, high] / noise
+
+
+def _believed(heights: Doubles, roughness: Floats, area: int, width: float) -> Flags:
+    """In a field of sources, those that stand free. Elsewhere, only those on an even sky.
+
+    Most peaks of a photograph are texture, and what was removed from those is mostly noise.
+    """
+    order = np.argsort(-heights, kind="stable")
+    ranked, free = heights[order], (roughness < ROUGHEST * heights + 1)[order]
+    # The expected peaks above a height, in a smooth Gaussian field: Adler (1981).
+    false = area * ranked * np.exp(-np.square(ranked) / 2) / ((2 * np.pi) ** 1.5 * 2 * width**2)
+    sure = false < FALSE_ALARMS
+    if np.count_nonzero(free & (false < 1)) <= FIELD * (np.count_nonzero(false < 1) + 2):
+        chosen = sure & (roughness < SMOOTH * heights + EVEN)[order]
+    else:  # Fainter ones are taken as far as they outnumber the peaks of noise.
+        surplus = np.where(ranked > FAINTEST, np.cumsum(free & ~sure) - ODDS * false, 0)
+        reach = surplus.argmax() + 1 if surplus.max() >= SURPLUS else 0
+        chosen = free & (sure | (np.arange(len(order)) < reach))
+    believed = np.empty_like(chosen)
+    believed[order] = chosen
+    return believed
+
+
+def _as_gaussian(heights: Doubles, skew: float) -> Doubles:
+    """Equally rare heights in Gaussian noise, for few photons: Wilson & Hilferty (1931)."""
+    return 6 / skew * (np.cbrt(1 + skew * heights / 2) - 1) + skew / 6 if skew > 1e-3 else heights
