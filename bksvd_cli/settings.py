@@ -12,6 +12,7 @@ from bksvd_cli.errors import UsageError
 MAX_PIXELS = 10**9  # In all planes of a file: above any camera or scanner, below a hostile header.
 MAX_PATCH_SIZE = 16  # A patch's row must fit one vector register.
 MAX_DICTIONARY_ATOMS = 4096  # The coder packs an atom's index into 12 bits of its score.
+NEIGHBOURS = 4  # On each side. Twice as many gain a little on still scenes, and lose on the others.
 MAX_NEIGHBOURS = 16  # A window of twice as many planes is held in memory.
 MAX_JOBS = 4096  # Above the CPUs of any one machine.
 SIGMAS = (1e-30, 1e30)  # The work is in float32, which needs room on both sides.
@@ -44,6 +45,16 @@ class Bayer(StrEnum):
     GRBG = "GRBG"
     GBRG = "GBRG"
     NONE = "none"
+
+
+class Stripes(StrEnum):
+    ROWS = "rows"
+    COLUMNS = "columns"
+    BOTH = "both"
+
+    @property
+    def transposed(self) -> "Stripes":
+        return {Stripes.ROWS: Stripes.COLUMNS, Stripes.COLUMNS: Stripes.ROWS}.get(self, self)
 
 
 def _require(holds: bool, message: str) -> None:
@@ -121,16 +132,24 @@ class RestoreSettings(CodingSettings):
 
     quality: Quality | None = None
     no_refine: bool = False
+    neighbours: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._only_tuned("--quality", given=self.quality is not None)
+        _check_range("--neighbours", self.neighbours, 0, MAX_NEIGHBOURS)
+        self._only_tuned("--neighbours", given=bool(self.neighbours))
 
     def _only_tuned(self, option: str, *, given: bool) -> None:
         _require(
             not (given and self.follows_paper),
             f"{option} does not apply to --method {self.method}. Leave one of them out.",
         )
+
+    @property
+    def reach(self) -> int:
+        """How many planes on each side may help. The paper's methods take each alone."""
+        return NEIGHBOURS * (not self.follows_paper) if self.neighbours is None else self.neighbours
 
     @property
     def effort(self) -> Quality:
@@ -146,15 +165,13 @@ class DenoiseSettings(RestoreSettings):
     hot_pixels: bool = False
     keep_grain: float = 0.0
     bayer: Bayer | None = None
-    neighbours: int | None = None
+    stripes: Stripes | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_range("--strength", self.strength, 0, 100)
         _check_range("--chroma", self.chroma, 0, 100)
         _check_range("--keep-grain", self.keep_grain, 0, 1)
-        _check_range("--neighbours", self.neighbours, 0, MAX_NEIGHBOURS)
-        self._only_tuned("--neighbours", given=bool(self.neighbours))
         shaped = self.noise in (NoiseKind.POISSON, NoiseKind.CORRELATED)
         self._only_tuned(f"--noise {self.noise}", given=shaped)
 

@@ -1,5 +1,6 @@
 """Masks as people save them: any depth, colours, soft edges, JPEG ringing, a transparent layer."""
 
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Literal
@@ -31,6 +32,8 @@ MOST_CLUSTERING = 0.15  # Its neighbours are less correlated than this, unlike t
 def read_mask(path: Path, picture: ImageFile, *, fill: Fill = None) -> Flags:
     """The pixels to fill, in the stored orientation of `picture`. It was drawn on the upright view.
 
+    They are (height, width), or (planes, height, width) if the mask has a page for each plane.
+
     Args:
         fill: the mask's colour to fill. If None it is white, unless the mask looks inverted.
     """
@@ -43,20 +46,25 @@ def read_mask(path: Path, picture: ImageFile, *, fill: Fill = None) -> Flags:
                 "Save the mask at the image's size, or pass another with --mask",
             )
         try:
-            marked = _marked(_only_plane(mask), mask.planes[0].layout, fill, lossy=mask.lossy)
+            marked = _marked(_pages(mask, picture), mask.planes[0].layout, fill, lossy=mask.lossy)
         except ImageError as error:
             raise FileError(path, error.cause, error.remedy) from error
-        return np.ascontiguousarray(picture.to_stored(mask.to_upright(marked)))
+        pages = [picture.to_stored(mask.to_upright(p)) for p in marked.reshape(-1, *mask.shape)]
+        return np.array(pages if len(pages) > 1 else pages[0], order="C")
 
 
-def _only_plane(mask: ImageFile) -> Raster:
-    first = mask.read(0)
-    for index in range(1, len(mask.planes)):
-        if not np.array_equal(mask.read(index).joined(), first.joined()):
+def _pages(mask: ImageFile, picture: ImageFile) -> Raster:
+    """The one page, or if they differ all of them, one below another: they share their tones."""
+    first, count = mask.read(0), len(mask.planes)
+    if not all(np.array_equal(mask.read(i).joined(), first.joined()) for i in range(1, count)):
+        layout = mask.planes[0].layout
+        if count != len(picture.planes) or any(plane.layout != layout for plane in mask.planes):
             raise ImageError(
-                f"the mask has {len(mask.planes)} pages that differ",
-                "Save one page, which then serves for every page of the image",
+                f"the mask has {count} pages that differ, and the image {len(picture.planes)}",
+                "Save one page to serve for all, or one of the same size for each",
             )
+        joined = np.concatenate([mask.read(index).joined() for index in range(count)])
+        first = Raster.split(joined, replace(layout, height=len(joined)))
     if not np.isfinite(first.pixels).all():
         raise ImageError("the mask holds NaN or infinity", "Save it with 1 to fill and 0 to keep")
     return first

@@ -26,7 +26,6 @@ from bksvd_cli.reports import Progress, no_progress, part_of, share_of
 from bksvd_cli.restore.adapt import FittedCoder, adapt
 from bksvd_cli.restore.denoise.canvas import Canvas
 from bksvd_cli.restore.denoise.neighbours import (
-    NEIGHBOURS,
     Estimated,
     restore_cosines,
     runs_of,
@@ -134,8 +133,7 @@ class Denoiser:
 
     @property
     def neighbours(self) -> int:
-        chosen = self.settings.neighbours
-        return NEIGHBOURS * (not self.settings.follows_paper) if chosen is None else chosen
+        return self.settings.reach
 
     def _refined_share(self, coder: FittedCoder) -> float:
         settings = self.settings

@@ -18,7 +18,6 @@ from bksvd_cli.restore.denoise.planes import restore_planes
 from bksvd_cli.restore.denoise.preparing import Prepared
 from bksvd_cli.restore.tiles import TILE_SIDE
 
-NEIGHBOURS = 4  # On each side. Twice as many gain a little on still scenes, and lose on the others.
 RELATED_AXES = "ZTQI"  # Depth, time and those with no name; not positions, angles or wavelengths.
 HELD_PIXELS = 1 << 26  # Frames of several tiles are finished together, about this much at a time.
 PROBE_SIDE = 256

@@ -22,12 +22,12 @@ class Damage:
     Attributes:
         wanted: to be filled.
         unseen: never read; all that is wanted, and perhaps more.
-        blind: some channel has nothing to fill from, and so is not wanted after all.
+        lost: what would be wanted, in channels that have nothing to fill from; None if all have.
     """
 
     wanted: Flags
     unseen: Flags
-    blind: bool = False
+    lost: Flags | None = None
 
     @classmethod
     def of(cls, frame: Frame, mask: Flags | None, grow: int) -> "Damage":
@@ -48,15 +48,14 @@ class Damage:
             wanted = np.dstack([_grown(wanted[..., c], grow) for c in range(wanted.shape[2])])
         others = frame.unseen()
         unseen = wanted if others is None else _merged(wanted | others)
-        blind = _full_channels(unseen)
+        blind = full_channels(unseen)
         if not (blind.any() and wanted.any()):
             return cls(wanted, unseen)
-        if others is None or (blind & ~_full_channels(others)).any():
-            raise nothing_to_fill_from(grow)
-        return cls(_merged(wanted & ~blind), unseen, blind=True)
+        return cls(_merged(wanted & ~blind), unseen, wanted & blind)
 
     def crop(self, box: Box) -> "Damage":
-        return Damage(self.wanted[box.slices], self.unseen[box.slices])
+        lost = None if self.lost is None else self.lost[box.slices]
+        return Damage(self.wanted[box.slices], self.unseen[box.slices], lost)
 
     def planes(self, channels: slice) -> tuple[Flags, Flags]:
         """Where those channels were seen, and are wanted, with the channels first."""
@@ -97,17 +96,6 @@ def with_damage(series: Series, masks: Sequence[Flags] | None, grow: int = 0) ->
     return replace(series, reader=lambda index, box: marked(index).crop(box))
 
 
-def blind_frames(series: Series, masks: Sequence[Flags] | None) -> tuple[int, bool]:
-    """How many frames have a channel with no value, and whether the series has none at all."""
-    first, count, useful = series.read(0), 0, False
-    if first.pixels.dtype.kind != "f" and first.nodata is None and first.hidden is None:
-        return 0, False
-    for index, frame in enumerate(series.frames()):
-        damage = Damage.of(frame, None if masks is None else masks[index], 0)
-        count, useful = count + damage.blind, useful or not damage.unseen.all()
-    return count, bool(count) and not useful
-
-
 def nothing_to_fill_from(grow: int) -> ImageError:
     return ImageError(
         "every pixel is masked or without a value, so there is nothing to fill from",
@@ -115,7 +103,7 @@ def nothing_to_fill_from(grow: int) -> ImageError:
     )
 
 
-def _full_channels(flags: Flags) -> Flags:
+def full_channels(flags: Flags) -> Flags:
     return np.array([channel.all() for channel in np.moveaxis(flags, -1, 0)])
 
 

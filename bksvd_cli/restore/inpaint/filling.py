@@ -1,7 +1,8 @@
 """Filling a frame: each group of channels in its own scale, in tiles that follow the damage."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from bksvd_cli.frames import (
     Box,
     Doubles,
+    Estimate,
     Flags,
     Floats,
     Frame,
@@ -18,9 +20,11 @@ from bksvd_cli.frames import (
     result_type,
 )
 from bksvd_cli.model.inpaint.channels import fill_channels
-from bksvd_cli.model.inpaint.fill import Recipe
+from bksvd_cli.model.inpaint.fill import Recipe, fill_planes
+from bksvd_cli.model.inpaint.guided import with_neighbours
+from bksvd_cli.model.inpaint.motion import View
 from bksvd_cli.model.inpaint.texture import texture_for
-from bksvd_cli.reports import Progress, no_progress, part_of
+from bksvd_cli.reports import Progress, no_progress, part_of, share_of
 from bksvd_cli.restore.inpaint.damage import Damage
 from bksvd_cli.restore.tiles import Tile, map_tiles
 
@@ -47,6 +51,14 @@ class Scale:
             values = (values - offsets) / kind(self.unit)
         return np.clip(values, -LARGEST_VALUE, LARGEST_VALUE, out=values).astype("f4", copy=False)
 
+    def pixels_of(self, planes: Floats, kind: type[np.floating]) -> Samples:
+        """The inverse of `planes_of`."""
+        return np.moveaxis(planes, 0, -1).astype(kind) * kind(self.unit) + self.offsets.astype(kind)
+
+
+Neighbours = Callable[[Scale, Box], Iterable[Iterable[View]]]
+"""For each way along an axis, the other frames around a box, the nearest first."""
+
 
 @dataclass(frozen=True)
 class Filler:
@@ -60,6 +72,31 @@ class Filler:
     recipe: Recipe
     grain: float | None
 
+    def fill(
+        self,
+        planes: Floats,
+        *,
+        seen: Flags,
+        wanted: Flags,
+        random: np.random.Generator,
+        with_variance: bool = False,
+        progress: Progress = no_progress,
+    ) -> Estimate:
+        """With texture, which counts as error. The flags have the channels first."""
+        planes, variance = fill_channels(
+            planes, seen, wanted, self.recipe, with_variance=with_variance, progress=progress
+        )
+        if self.grain is not None:
+            texture = texture_for(planes, np.logical_or.reduce(seen), self.grain, random)
+            if texture is not None:
+                planes = planes + texture
+                variance = None if variance is None else variance + np.square(texture)
+        return Estimate(planes, variance)
+
+    def smoothly(self, planes: Floats, seen: Flags, wanted: Flags) -> Floats:
+        """Without texture, and with the same flags for all channels."""
+        return fill_planes(planes, seen, wanted, self.recipe).planes
+
 
 def fill_frame(
     frame: Frame,
@@ -67,6 +104,7 @@ def fill_frame(
     fillers: Sequence[Filler],
     region: Box,
     *,
+    neighbours: Neighbours | None = None,
     seed: int = 0,
     with_std: bool = False,
     progress: Progress = no_progress,
@@ -81,8 +119,9 @@ def fill_frame(
 
     def work(tile: Tile, progress: Progress) -> Restored:
         random = np.random.default_rng([seed, *tile.inner])
-        part = frame.pixels[tile.outer.slices]
-        return _fill_tile(part, damage.crop(tile.outer), fillers, random, with_std, progress)
+        return _fill_tile(
+            frame, damage, tile.outer, fillers, neighbours, random, with_std, progress
+        )
 
     middle = sum(sizes[tile] for tile in small) / max(sum(sizes.values()), 1)
     results = chain(
@@ -116,14 +155,17 @@ def _shares(tile: Tile, rows: Samples, columns: Samples) -> Doubles:
 
 
 def _fill_tile(
-    pixels: Samples,
+    frame: Frame,
     damage: Damage,
+    box: Box,
     fillers: Sequence[Filler],
+    neighbours: Neighbours | None,
     random: np.random.Generator,
     with_std: bool,
     progress: Progress,
 ) -> Restored:
     """The result is good at the wanted samples alone."""
+    pixels, damage = frame.pixels[box.slices], damage.crop(box)
     values = np.empty(pixels.shape, result_type(pixels))
     deviation = np.empty(pixels.shape, np.float32) if with_std else None
     for index, filler in enumerate(fillers):
@@ -133,21 +175,24 @@ def _fill_tile(
             continue
         planes, anywhere = scale.planes_of(pixels, seen), np.logical_or.reduce(seen)
         seen[~seen.any(axis=(1, 2))] = anywhere  # A blind channel goes along as zeros.
-        planes, variance = fill_channels(
-            planes, seen, wanted, filler.recipe,
-            with_variance=with_std,
-            progress=part_of(progress, index / len(fillers), (index + 1) / len(fillers)),
-        )  # fmt: skip
-        if filler.grain is not None:
-            texture = texture_for(planes, anywhere, filler.grain, random)
-            if texture is not None:
-                planes = planes + texture
-                variance = None if variance is None else variance + np.square(texture)
-        kind = values.dtype.type
-        for plane, channel, offset in zip(
-            planes, np.moveaxis(values[..., scale.channels], -1, 0), scale.offsets, strict=True
-        ):
-            channel[:] = plane.astype(kind, copy=False) * kind(scale.unit) + kind(offset)
+        fill = partial(filler.fill, seen=seen, wanted=wanted, random=random)
+        estimate = fill(
+            planes, with_variance=with_std, progress=share_of(progress, index, len(fillers))
+        )
+        if neighbours and (ours := np.logical_and.reduce(seen)).any():
+            others = neighbours(scale, box)
+            estimate = with_neighbours(
+                estimate,
+                View.of(planes, ours),
+                np.logical_or.reduce(wanted),
+                others,
+                filler.smoothly,
+                fill,
+            )
+        values[..., scale.channels], variance = (
+            scale.pixels_of(estimate.planes, values.dtype.type),
+            estimate.variance,
+        )
         if deviation is not None and variance is not None:
             deviation[..., scale.channels] = np.moveaxis(np.sqrt(variance), 0, -1) * scale.unit
     return Restored(values, deviation)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from numpy.typing import ArrayLike
 
@@ -11,10 +10,11 @@ from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.reports import Progress, no_progress, part_of, share_of
 from bksvd_cli.restore.denoise.denoiser import Denoiser
 from bksvd_cli.restore.denoise.noise import measure
-from bksvd_cli.restore.inpaint.damage import Damage, blind_frames, with_damage
+from bksvd_cli.restore.inpaint.damage import Damage, with_damage
 from bksvd_cli.restore.inpaint.denoising import denoise_filled
 from bksvd_cli.restore.inpaint.fillers import fit_fillers, sample_of
 from bksvd_cli.restore.inpaint.filling import Filler, fill_frame
+from bksvd_cli.restore.inpaint.stack import Stack
 from bksvd_cli.restore.tiles import MARGIN
 from bksvd_cli.settings import InpaintSettings, Quality
 
@@ -27,14 +27,12 @@ class Inpainter:
     """A series with its masks, scales, dictionaries and noise.
 
     Attributes:
-        masks: one for each frame; None to fill what is NaN or declared as no data.
         seen: the series, with the pixels to be filled marked as having no data.
         sigma: the noise of the seen pixels.
         empty: no pixel has a value, so it passes through.
     """
 
-    series: Series
-    masks: Sequence[Flags] | None
+    stack: Stack
     seen: Series
     settings: InpaintSettings
     fillers: tuple[Filler, ...]
@@ -54,10 +52,8 @@ class Inpainter:
         progress: Progress = no_progress,
     ) -> "Inpainter":
         """Measure the noise and learn the dictionaries, from the pixels that were seen."""
-        (blind, empty), warnings = blind_frames(series, masks), []
-        if blind:
-            warnings.append(f"Not filled: a channel without any value, in {blind} frame(s).")
-        seen = with_damage(series, masks, settings.grow)
+        stack, seen = Stack(series, masks, settings), with_damage(series, masks, settings.grow)
+        blind, warnings = stack.blind_frames(), list[str]()
         sample, denoiser, noise = sample_of(seen, settings.seed), None, None
         if settings.denoise:
             first = part_of(progress, 0, FILLING_SHARE)
@@ -67,29 +63,39 @@ class Inpainter:
         elif settings.sigma is None:
             noise = measure(sample)
         fillers = fit_fillers(sample, noise, settings, dictionary, progress)
+        if left := sum(not stack.can_bridge(index, fillers) for index in blind):
+            warnings.append(f"Not filled: a channel without any value, in {left} frame(s).")
+        empty = len(blind) == series.count and all(blind.values())
         sigma = noise.sigma if noise else settings.sigma or 0.0
-        return cls(series, masks, seen, settings, fillers, sigma, denoiser, tuple(warnings), empty)
+        return cls(stack, seen, settings, fillers, sigma, denoiser, tuple(warnings), empty)
 
     def regions(self, box: Box, with_std: bool, progress: Progress) -> Iterator[Region]:
         """`box` of each frame, whole: a hole is filled from far around it."""
-        for index in range(self.series.count):
-            its_progress = share_of(progress, index, self.series.count)
+        for index in range(self.seen.count):
+            its_progress = share_of(progress, index, self.seen.count)
             yield Region(index, box, self._restore(index, box, with_std, its_progress))
 
     def _restore(self, index: int, box: Box, with_std: bool, progress: Progress) -> Restored:
         """The whole of inpainting: find the damage, fill it, and denoise if asked."""
-        frame, settings, whole = self.series.read(index), self.settings, self.series.box
-        damage = Damage.of(frame, None if self.masks is None else self.masks[index], settings.grow)
-        fill = partial(
-            fill_frame, frame, damage, self.fillers, seed=settings.seed, with_std=with_std
-        )
+        (frame, damage), settings, whole = self.stack.read(index), self.settings, self.seen.box
+
+        def fill(region: Box, progress: Progress) -> Restored:
+            filled = fill_frame(
+                frame, damage, self.fillers, region, neighbours=self.stack.neighbours_of(index),
+                seed=settings.seed, with_std=with_std, progress=progress,
+            )  # fmt: skip
+            return self.stack.with_lost_planes(index, filled, region, self.fillers)
+
         if self.denoiser is None:
             return fill(box, progress=progress)
         outer = box.grown(2 * MARGIN, *whole.shape)
         filled = fill(outer, progress=part_of(progress, 0, FILLING_SHARE))
         scattered = damage.count() > TWICE_FROM * whole.area
+        damage = damage.crop(outer)
+        if damage.lost is not None and self.stack.can_bridge(index, self.fillers):
+            damage = Damage(damage.wanted | damage.lost, damage.unseen)
         return denoise_filled(
-            filled, damage.crop(outer), self.denoiser.at(index, outer), box.within(outer),
+            filled, damage, self.denoiser.at(index, outer), box.within(outer),
             twice=scattered and settings.effort is not Quality.FAST,
             progress=part_of(progress, FILLING_SHARE, 1),
         )  # fmt: skip

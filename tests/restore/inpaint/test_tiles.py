@@ -65,7 +65,7 @@ def test_a_region_and_any_number_of_jobs_give_the_same_values():
     mask = scratches(image.shape, 12)
     frame, region = Frame(image[..., None]), Box(50, 90, 130, 200)
     inpainter = Inpainter.fit(Series.of([frame]), [mask], InpaintSettings(quality=Quality.FAST))
-    whole = next(inpainter.regions(inpainter.series.box, True, no_progress)).restored
+    whole = next(inpainter.regions(inpainter.seen.box, True, no_progress)).restored
     part = next(inpainter.regions(region, True, no_progress)).restored
     assert (whole.filled, part.filled) == (mask.sum(), mask[region.slices].sum())
     assert_array_equal(part.pixels, whole.pixels[region.slices])
