@@ -12,6 +12,7 @@ from bksvd_cli.restore import mosaic
 from bksvd_cli.restore.denoise.denoiser import Denoiser
 from bksvd_cli.restore.inpaint.damage import nothing_to_fill_from
 from bksvd_cli.restore.inpaint.inpainter import Inpainter
+from bksvd_cli.restore.stripes import Stripe, stripes_in, without_stripes
 from bksvd_cli.settings import DenoiseSettings, InpaintSettings, check_given_noise
 
 
@@ -21,6 +22,7 @@ class Restorer:
 
     series: Series
     fitted: Denoiser | Inpainter
+    stripes: tuple[Stripe, ...] = ()
 
     @classmethod
     def fit(
@@ -45,7 +47,9 @@ class Restorer:
             noise_model or (noise_map and mosaic.map_of_cells(series, noise_map)),
         )
         if isinstance(settings, DenoiseSettings):
-            return cls(series, Denoiser.fit(cells, settings, dictionary, noise, progress))
+            stripes = stripes_in(cells, settings)
+            even = without_stripes(cells, stripes)
+            return cls(series, Denoiser.fit(even, settings, dictionary, noise, progress), stripes)
         masks = mosaic.masks_of_cells(series, masks)
         return cls(series, Inpainter.fit(cells, masks, settings, dictionary, noise, progress))
 
