@@ -13,6 +13,7 @@ from bksvd_cli.cli.options import (
 )
 from bksvd_cli.cli.restore_options import (
     Checking,
+    NeighboursOption,
     NoiseMapOption,
     NoiseModelOption,
     NoRefineOption,
@@ -22,7 +23,7 @@ from bksvd_cli.cli.restore_options import (
     restore,
 )
 from bksvd_cli.run.tasks import Role
-from bksvd_cli.settings import DenoiseSettings, NoiseKind
+from bksvd_cli.settings import DenoiseSettings, NoiseKind, Stripes
 
 
 def denoise(
@@ -44,14 +45,17 @@ def denoise(
     hot_pixels: Annotated[
         bool, option(RESTORING, "--hot-pixels", help="Fill outliers, salt and pepper; spare stars.")
     ] = False,
-    neighbours: Annotated[
-        int | None,
-        option(
-            RESTORING,
-            metavar="N",
-            help="Planes on each side, in z or time, that may help. Default: chosen.",
-        ),
+    stripes: Annotated[
+        Stripes | None,
+        option(RESTORING, metavar="ALONG", help="Remove banding too: rows, columns or both."),
     ] = None,
+    neighbours: NeighboursOption = None,
+    stack: Annotated[
+        bool,
+        option(
+            RESTORING, "--stack", help="The inputs, in natural order, are frames of one series."
+        ),
+    ] = False,
     bayer: BayerOption = None,
     sigma: Sigma = None,
     noise: Annotated[
@@ -81,4 +85,6 @@ def denoise(
     """
     settings = DenoiseSettings.chosen_in(locals() | vars(coding) | vars(running))
     groups = writing, reading, checking, coding, running, spreading
-    restore(settings, {Role.NOISE_MODEL: noise_model, Role.NOISE_MAP: noise_map}, groups)
+    restore(
+        settings, {Role.NOISE_MODEL: noise_model, Role.NOISE_MAP: noise_map}, groups, stack=stack
+    )

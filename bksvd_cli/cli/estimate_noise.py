@@ -105,7 +105,12 @@ def estimate_noise(
         recursive=reading.recursive,
         overwrite=reading.overwrite,
     )
-    job = MeasureSpec(settings=settings, max_pixels=reading.max_pixels, overwrite=reading.overwrite)
+    job = MeasureSpec(
+        settings=settings,
+        axes=reading.order,
+        max_pixels=reading.max_pixels,
+        overwrite=reading.overwrite,
+    )
     console = NoiseConsole(
         running,
         method,

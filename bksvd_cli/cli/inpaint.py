@@ -15,6 +15,7 @@ from bksvd_cli.cli.options import (
 )
 from bksvd_cli.cli.restore_options import (
     Checking,
+    NeighboursOption,
     NoiseMapOption,
     NoiseModelOption,
     NoRefineOption,
@@ -52,6 +53,7 @@ def inpaint(
     denoise: Annotated[
         bool, option(RESTORING, "--denoise", help="Remove the noise from the rest as well.")
     ] = False,
+    neighbours: NeighboursOption = None,
     sigma: Sigma = None,
     noise_model: NoiseModelOption = None,
     noise_map: NoiseMapOption = None,

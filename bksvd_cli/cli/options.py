@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from bksvd_cli.axes import Axes
 from bksvd_cli.errors import UsageError
 from bksvd_cli.run.plan.planner import is_standard_output
 from bksvd_cli.run.tasks import Fill
@@ -54,6 +55,14 @@ class Reading:
             help="Also replace inputs, edited or foreign files, and other inputs' results.",
         ),
     ] = False
+    axes: Annotated[
+        str | None,
+        option(
+            FILES,
+            metavar="ORDER",
+            help="The axes of a file that does not say: TZCYX, or T,C=2,Y,X.",
+        ),
+    ] = None
     max_pixels: Annotated[
         int,
         option(
@@ -66,6 +75,10 @@ class Reading:
     def __post_init__(self) -> None:
         if self.max_pixels < 1:
             raise UsageError(f"--max-pixels must be 1 or more, not {self.max_pixels}.")
+
+    @property
+    def order(self) -> Axes | None:
+        return None if self.axes is None else Axes.parse(self.axes)
 
     @property
     def names(self) -> list[str]:

@@ -26,6 +26,7 @@ from bksvd_cli.run.jobs.unmasked import refuse_mere_copying
 from bksvd_cli.run.plan import naming
 from bksvd_cli.run.plan.pipes import piped_companions, with_pipes_copied
 from bksvd_cli.run.plan.planner import Shard, plan
+from bksvd_cli.run.plan.stacks import as_stack
 from bksvd_cli.run.tasks import STREAM, Fill, Role
 from bksvd_cli.settings import DenoiseSettings, InpaintSettings, Quality, check_given_noise
 
@@ -39,6 +40,14 @@ NoiseModelOption = Annotated[
 NoiseMapOption = Annotated[
     Path | None,
     input_option(RESTORING, "--noise-map", "FILE", "Each pixel's standard deviation, as an image."),
+]
+NeighboursOption = Annotated[
+    int | None,
+    option(
+        RESTORING,
+        metavar="N",
+        help="Planes on each side, in z or time, that may help. Default: chosen.",
+    ),
 ]
 NoRefineOption = Annotated[
     bool, option(RESTORING, "--no-refine", help="Patches only: leave out the trained correction.")
@@ -145,6 +154,7 @@ def restore(
     groups: tuple[Writing, Reading, Checking, Coding, Running, Spreading],
     *,
     fill: Fill | None = None,
+    stack: bool = False,
 ) -> None:
     """Plan the run, and do it. `reads` holds the command's own options that name a file to read."""
     writing, reading, checking, coding, running, spreading = groups
@@ -156,6 +166,8 @@ def restore(
         fill=fill,
         depth=writing.depth,
         crop=None if checking.crop is None else _parse_crop(checking.crop),
+        stack=stack,
+        axes=reading.order,
         max_pixels=reading.max_pixels,
         overwrite=reading.overwrite,
     )
@@ -184,6 +196,17 @@ def restore(
         raise UsageError(f"The workers of --cluster cannot read the pipe {pipes[0]}. Name a file.")
     if not (job.denoises or reads[Role.MASK]) and any(task.source.found for task in tasks):
         refuse_mere_copying(job, tasks)  # Over all shards, so that they agree.
+    if stack:
+        tasks = as_stack(tasks, settings.reach, shard)
+    elif shard:
+        tasks = shard.of(tasks)
     console = Console(running, settings.method, passed_over)
-    with console.watching(), with_pipes_copied(shard.of(tasks) if shard else tasks) as tasks:
-        run_batch(FileJob(job), tasks, console, jobs=running.jobs, cluster=spreading.cluster)
+    with console.watching(), with_pipes_copied(tasks) as tasks:
+        run_batch(
+            FileJob(job),
+            tasks,
+            console,
+            jobs=running.jobs,
+            cluster=spreading.cluster,
+            in_turn=stack,
+        )

@@ -78,5 +78,5 @@ def train(
         # Imported here so that --help and bad options load neither numpy nor numba.
         from bksvd_cli.run.jobs.train import TrainJob, run_training
 
-        job = TrainJob(settings, inputs, fill, reading.max_pixels, reading.overwrite)
+        job = TrainJob(settings, inputs, fill, reading.order, reading.max_pixels, reading.overwrite)
         run_training(job, outcome, console, jobs=running.jobs)

@@ -186,7 +186,11 @@ def _open(source: Path | bytes, name: str) -> BinaryIO:
 
 @contextmanager
 def open_image(
-    source: Path | bytes, *, name: str | None = None, max_pixels: int = MAX_PIXELS
+    source: Path | bytes,
+    *,
+    name: str | None = None,
+    max_pixels: int = MAX_PIXELS,
+    arrange: Callable[[Contents], Contents] | None = None,
 ) -> Iterator[ImageFile]:
     """Read a file's headers. Its format is known from its content; `name` is for messages."""
     name = name or (str(source) if isinstance(source, Path) else "-")
@@ -199,6 +203,7 @@ def open_image(
                 opened = resources.enter_context(_open(source, name))
                 format = format_in(opened, Path(name).name)
             contents = format.codec().read(opened, PixelBudget(max_pixels))
+            contents = arrange(contents) if arrange else contents
             picture = ImageFile(name, format, with_tagged_mosaics(contents), max_pixels)
         resources.callback(picture.close)
         yield picture

@@ -41,6 +41,7 @@ def denoise(  # type: ignore[misc]
     hot_pixels: bool = False,
     keep_grain: float = 0.0,
     neighbours: int | None = None,
+    stripes: str | None = None,
     bayer: str | None = None,
     method: str = "tuned",
     dictionary: ArrayLike | None = None,
@@ -48,6 +49,7 @@ def denoise(  # type: ignore[misc]
     max_atoms: int | None = None,
     update_coefficients: bool = False,
     channel_axis: int | None = None,
+    axes: str | None = None,
     return_std: bool = False,
     seed: int = 0,
     jobs: int | None = None,
@@ -69,14 +71,16 @@ def denoise(  # type: ignore[misc]
         no_refine: give the patch estimate, without the trained correction.
         keep_grain: the share of the brightness noise to leave in, from 0 to 1.
         neighbours: how many frames on each side may help; 0 restores each alone.
+        stripes: remove banding too, along "rows", "columns" or "both".
         bayer: a colour mosaic's pattern, such as "RGGB", or "none"; found from the pixels if None.
         chroma: a further factor on the colour noise.
         hot_pixels: fill isolated outliers from their surroundings.
-        channel_axis: needed for any other shape; the axes before the last two others are frames.
+        channel_axis: for any other shape; the axes before the last two others are frames.
+        axes: in its place, the name of every axis, such as "ZYX", "TCYX" or "T,C=2,Y,X".
         return_std: also return each sample's standard deviation.
     """
     settings = DenoiseSettings.chosen_in(locals())
-    series, layout = as_series(image, channel_axis)
+    series, layout = as_series(image, channel_axis, axes)
     stated = None if noise_map is None else noise_map_for(noise_map, layout)
     fit = partial(
         Restorer.fit,
@@ -111,6 +115,7 @@ def inpaint(  # type: ignore[misc]
     *,
     denoise: bool = False,
     grow: int = 0,
+    neighbours: int | None = None,
     noise_model: NoiseModel | None = None,
     noise_map: ArrayLike | None = None,
     no_refine: bool = False,
@@ -122,6 +127,7 @@ def inpaint(  # type: ignore[misc]
     max_atoms: int | None = None,
     update_coefficients: bool = False,
     channel_axis: int | None = None,
+    axes: str | None = None,
     return_std: bool = False,
     seed: int = 0,
     jobs: int | None = None,
@@ -137,15 +143,17 @@ def inpaint(  # type: ignore[misc]
             what is NaN, infinite, or masked in a masked array is filled.
         denoise: restore the other pixels too. Otherwise they come back as they were.
         grow: widen the mask by this many pixels.
+        neighbours: how many frames on each side may help; 0 fills each alone.
         noise_model: from `estimate_noise`, for `denoise` to use in place of measuring.
         noise_map, no_refine: for `denoise` too, as in the function of that name.
         sigma: the standard deviation of the seen pixels' noise; measured if None.
         quality: "fast", "balanced" (the default) or "best".
-        channel_axis: needed for any other shape; the axes before the last two others are frames.
+        channel_axis: for any other shape; the axes before the last two others are frames.
+        axes: in its place, the name of every axis, such as "ZYX", "TCYX" or "T,C=2,Y,X".
         return_std: also return each sample's standard deviation, which is 0 where it was kept.
     """
     settings = InpaintSettings.chosen_in(locals())
-    series, layout = as_series(image, channel_axis)
+    series, layout = as_series(image, channel_axis, axes)
     masks = None if mask is None else masks_for(mask, layout)
     stated = None if noise_map is None else noise_map_for(noise_map, layout)
     fit = partial(
@@ -181,6 +189,7 @@ def estimate_noise(
     bayer: str | None = None,
     method: str = "tuned",
     channel_axis: int | None = None,
+    axes: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> NoiseModel:
@@ -190,14 +199,15 @@ def estimate_noise(
         image: (height, width), or (height, width, channels) with up to four channels.
         noise: "auto", or the kind to assume: "white", "poisson" or "correlated".
         method: "greedy", "sequential" and "variational" give the paper's estimate (eq. 53).
-        channel_axis: needed for any other shape; the axes before the last two others are frames.
+        channel_axis: for any other shape; the axes before the last two others are frames.
+        axes: in its place, the name of every axis, such as "ZYX", "TCYX" or "T,C=2,Y,X".
 
     Returns:
         The model: see its `sigma`, `channel_sigmas`, `kind` and `describe()`, or pass it to
         `denoise` as `noise_model`.
     """
     settings = DenoiseSettings.chosen_in(locals())
-    series, _ = as_series(image, channel_axis)
+    series, _ = as_series(image, channel_axis, axes)
     with threads(jobs):
         return Measurement(series, settings).model
 
@@ -216,6 +226,7 @@ def train(
     max_atoms: int | None = None,
     update_coefficients: bool = False,
     channel_axis: int | None = None,
+    axes: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
     progress: Progress = no_progress,
@@ -236,12 +247,12 @@ def train(
     """
     settings = TrainSettings.chosen_in(locals())
     with threads(jobs):
-        sources = _sources(images, mask, channel_axis)
+        sources = _sources(images, mask, channel_axis, axes)
         return learn(sources, settings, dictionary=dictionary, progress=progress)
 
 
 def _sources(
-    images: Any, mask: Any, channel_axis: int | None
+    images: Any, mask: Any, channel_axis: int | None, axes: str | None
 ) -> Iterator[tuple[Series, list[Flags] | None]]:
     shared, finished = mask is None or hasattr(mask, "__array__"), object()
     masks = iter(() if shared else mask)
@@ -250,7 +261,7 @@ def _sources(
         own: Any = mask if shared else next(masks, finished)
         if own is finished:
             raise mismatch
-        series, layout = as_series(image, channel_axis)
+        series, layout = as_series(image, channel_axis, axes)
         yield series, None if own is None else masks_for(own, layout)
     if next(masks, finished) is not finished:
         raise mismatch

@@ -2,15 +2,70 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bksvd_cli.errors import ImageError
+from bksvd_cli.axes import Axes, Lengths
+from bksvd_cli.errors import ImageError, UsageError
 from bksvd_cli.frames import COLOUR_CHANNELS, Flags, Frame, NoiseMap, Restored, Samples, Series
 
 MOST_UNNAMED_CHANNELS = 4  # A longer last axis is more likely a stack's width.
+
+
+@dataclass(frozen=True)
+class Reordering:
+    """From an array with named axes to (frames..., height, width, channels), and back."""
+
+    shape: tuple[int, ...]
+    lengths: Lengths  # Of the named axes, which may split some of the array's.
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], axes: Axes) -> "Reordering":
+        outer = axes.names.partition("Y")[0]
+        split = max(len(shape) - len(axes.names) + len(outer), 0)
+        lengths = axes.only(outer).lengths(shape[:split])
+        inner, rest = axes.only(axes.names[len(outer) :]), shape[split:]
+        fitting = inner.lengths(rest) if len(rest) == len(inner.names) else None
+        if (
+            lengths is None
+            or fitting is None
+            or fitting != tuple(zip(inner.names, rest, strict=True))
+            or (outer and not split)
+        ):
+            raise axes.misfit(f"an array of shape {shape}")
+        return cls(shape, lengths + fitting)
+
+    @property
+    def _names(self) -> str:
+        return "".join(name for name, _ in self.lengths)
+
+    @property
+    def _last(self) -> str:
+        """The axes of one frame."""
+        return "YX" + next((name for name in "SC" if name in self._names), "")
+
+    @property
+    def _order(self) -> list[int]:
+        return sorted(range(len(self.lengths)), key=lambda axis: self._last.find(self._names[axis]))
+
+    @property
+    def frames(self) -> Lengths:
+        return tuple(axis for axis in self.lengths if axis[0] not in self._last)
+
+    @property
+    def may_be_colour(self) -> bool:
+        """A C before the picture's own axes counts channels that are never mixed."""
+        return "S" in self._names or self._names.endswith("C")
+
+    def forth(self, array: Samples) -> Samples:
+        moved = array.reshape([length for _, length in self.lengths]).transpose(self._order)
+        return moved[..., None] if self._last == "YX" else moved
+
+    def back(self, array: Samples) -> Samples:
+        moved = array[..., 0] if self._last == "YX" else array
+        return moved.transpose(np.argsort(self._order)).reshape(self.shape)
 
 
 @dataclass(frozen=True)
@@ -20,6 +75,7 @@ class ArrayLayout:
     shape: tuple[int, ...]  # (..., height, width, channels), alpha included.
     channel_axis: int | None  # None if the array had no such axis.
     alpha: Samples | None  # (frames, height, width, 1)
+    reordering: Reordering | None = None
 
     def returned(
         self, results: list[Restored], masked_like: object = None, filled: list[Flags] | None = None
@@ -45,18 +101,24 @@ class ArrayLayout:
         if self.alpha is not None:
             stack = np.concatenate([stack, self.alpha if alpha else np.zeros_like(self.alpha)], -1)
         stack = stack.reshape(self.shape)
+        if self.reordering:
+            return self.reordering.back(stack)
         if self.channel_axis is None:
             return stack[..., 0]
         return np.moveaxis(stack, -1, self.channel_axis)
 
 
-def as_series(image: ArrayLike, channel_axis: int | None = None) -> tuple[Series, ArrayLayout]:
+def as_series(
+    image: ArrayLike, channel_axis: int | None = None, axes: str | None = None
+) -> tuple[Series, ArrayLayout]:
     """Read an array as frames.
 
     Without `channel_axis` it is (height, width) or (height, width, channels), and the last of 2 or
     4 channels is alpha if it looks like one. With it, axes before the last two others count frames,
     and every channel is restored. Three channels are taken for red, green and blue.
     """
+    if axes is not None:
+        return _named_series(np.asanyarray(image), channel_axis, Axes.parse(axes))
     pixels = np.asarray(image)
     if pixels.dtype.kind not in "buif" or pixels.size == 0:
         raise ImageError(
@@ -73,7 +135,7 @@ def as_series(image: ArrayLike, channel_axis: int | None = None) -> tuple[Series
     ):
         raise ImageError(
             f"the shape {pixels.shape} is neither (height, width) nor (height, width, channels)",
-            "Name the channels with channel_axis; for a grey stack, add an axis of length 1",
+            'Name the axes, as with axes="ZYX", or the channels with channel_axis',
         )
 
     def channels_last(array: Samples) -> Samples:
@@ -90,9 +152,22 @@ def as_series(image: ArrayLike, channel_axis: int | None = None) -> tuple[Series
         marks = list(masks.reshape(stack.shape))
     frames = [Frame(plane, mark, hidden) for plane, mark in zip(stack, marks, strict=True)]
     limits = None if native.kind == "f" else (np.iinfo(native.str).min, np.iinfo(native.str).max)
-    colour, axes = stack.shape[-1] == COLOUR_CHANNELS, tuple(("Q", n) for n in shape[:-3])
-    series = Series.of(frames, colour=colour, limits=limits, axes=axes)
+    colour, lengths = stack.shape[-1] == COLOUR_CHANNELS, tuple(("Q", n) for n in shape[:-3])
+    series = Series.of(frames, colour=colour, limits=limits, axes=lengths)
     return series, ArrayLayout(shape, axis, alpha)
+
+
+def _named_series(
+    image: Samples, channel_axis: int | None, axes: Axes
+) -> tuple[Series, ArrayLayout]:
+    if channel_axis is not None:
+        raise UsageError("Give axes or channel_axis, not both.")
+    reordering = Reordering.of(image.shape, axes)
+    series, layout = as_series(reordering.forth(image), -1)
+    colour = series.colour and reordering.may_be_colour
+    return replace(series, colour=colour, axes=reordering.frames), replace(
+        layout, reordering=reordering
+    )
 
 
 def masks_for(mask: ArrayLike, layout: ArrayLayout) -> list[Flags]:
@@ -118,6 +193,8 @@ def noise_map_for(stds: ArrayLike, layout: ArrayLayout) -> NoiseMap:
 
 def _by_frame(array: Samples, layout: ArrayLayout, name: str) -> list[Samples]:
     *leading, _, _, channels = layout.shape
+    if layout.reordering and array.shape == layout.reordering.shape:
+        array = layout.reordering.forth(array)
     if array.ndim == 2:
         return [array] * math.prod(leading)
     if array.ndim == len(layout.shape):

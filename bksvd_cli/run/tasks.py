@@ -88,13 +88,14 @@ class Task:
     """One line of the plan.
 
     Attributes:
-        reads: the files that the result depends on, the input among them.
+        reads: the files that the result depends on, the input among them, by role. Those
+            of the other frames of a --stack have their distance too, as in "input-2".
         refusal: why this task must fail, if planning already showed it.
         pipes: for each temporary copy among `reads`, the pipe that the user named.
     """
 
     source: Source
-    reads: dict[Role, Path] = field(default_factory=dict)
+    reads: dict[str, Path] = field(default_factory=dict)
     writes: dict[Role, Target] = field(default_factory=dict)
     refusal: FileError | None = None
     pipes: dict[Path, Path] = field(default_factory=dict)

@@ -20,7 +20,7 @@ def _size(picture: ImageFile) -> str:
 def _structure(picture: ImageFile) -> list[object]:
     """What two files must share to be compared frame by frame."""
     layouts = [(sorted(plane.layout.shape), plane.layout.channels) for plane in picture.planes]
-    return [picture.upright_shape, layouts, picture.planes_of]
+    return [picture.upright_shape, layouts]
 
 
 def _black_and_white(picture: ImageFile, other: ImageFile) -> tuple[float, float]:
@@ -34,7 +34,9 @@ def _black_and_white(picture: ImageFile, other: ImageFile) -> tuple[float, float
 
 class ReferenceCheck:
     def __init__(self, picture: ImageFile, reference: ImageFile) -> None:
-        if _structure(reference) != _structure(picture):
+        # A reference that does not part its channels has its planes in the picture's order.
+        ordered = len(reference.series) == 1 or reference.planes_of == picture.planes_of
+        if _structure(reference) != _structure(picture) or not ordered:
             cause = f"it is {_size(reference)}, but {picture.name} is {_size(picture)}"
             raise FileError(reference.name, cause, "Give --reference the clean twin of the input")
         self._reference = reference
@@ -52,7 +54,7 @@ class ReferenceCheck:
 
     def add(self, step: Step) -> None:
         picture, conversion = step.spec.picture, step.spec.conversions[0]
-        truth = self._reference.series[step.series].read(step.frame).pixels
+        truth = self._reference.read(picture.planes_of[step.series][step.frame]).pixels
         truth = picture.to_stored(self._reference.to_upright(truth))
         truth = truth[step.spec.region(step.series).slices]
         result = step.after.pixels

@@ -56,6 +56,16 @@ def report_denoising(
         result.figures["residual"] = {"ratio": ratio, "structure": structured}
 
 
+def report_stripes(restorers: Sequence[Restorer], result: Result, *, transposed: bool) -> None:
+    """Add the strongest banding along each direction, as a viewer shows the picture."""
+    stripes = sorted((s for restorer in restorers for s in restorer.stripes), key=lambda s: s.std)
+    strongest = {s.direction.transposed if transposed else s.direction: s for s in stripes}
+    for direction, stripe in strongest.items():
+        remedy = "removed" if stripe.asked else f"(--stripes {direction} removes it)"
+        result.notes.append(f"banding of {stripe.std:.2g} along {direction} {remedy}")
+        result.figures.setdefault("banding", {})[str(direction)] = stripe.std
+
+
 def _is_slight(denoiser: Denoiser, tally: Tally) -> bool:
     return tally.removed <= tally.samples * (SLIGHT * denoiser.found.sample.contrast()) ** 2
 

@@ -32,9 +32,15 @@ def clear_partial_files(tasks: Sequence[Task]) -> None:
 
 
 def run_batch(
-    job: BatchJob, tasks: Sequence[Task], watcher: Watcher, *, jobs: int | None, cluster: str | None
+    job: BatchJob,
+    tasks: Sequence[Task],
+    watcher: Watcher,
+    *,
+    jobs: int | None,
+    cluster: str | None,
+    in_turn: bool = False,
 ) -> None:
-    """Give `watcher` one report for each task."""
+    """Give `watcher` one report for each task. `in_turn`, one at a time has all the CPUs."""
     watcher.planned(len(tasks))
     clear_partial_files(tasks)
     recipe, remaining = job.recipe, []
@@ -46,7 +52,7 @@ def run_batch(
     if not remaining:
         return
     if cluster is None:
-        reports = _run_here(job, remaining, watcher, jobs or granted_cpus())
+        reports = _run_here(job, remaining, watcher, jobs or granted_cpus(), in_turn)
     else:
         from bksvd_cli.run.execute.cluster import run_on_cluster
 
@@ -57,9 +63,11 @@ def run_batch(
         clear_partial_files(remaining)  # Those of lost workers.
 
 
-def _run_here(job: Job, tasks: Sequence[Task], watcher: Watcher, jobs: int) -> Iterator[Report]:
+def _run_here(
+    job: Job, tasks: Sequence[Task], watcher: Watcher, jobs: int, in_turn: bool
+) -> Iterator[Report]:
     """The reports, in the order of `tasks`."""
-    cpus = Cpus(jobs, len(tasks))
+    cpus = Cpus(jobs, 1 if in_turn else len(tasks))
 
     def run(task: Task) -> Report:
         report = attempt(
@@ -68,7 +76,7 @@ def _run_here(job: Job, tasks: Sequence[Task], watcher: Watcher, jobs: int) -> I
         watcher.ended(report.input)
         return report
 
-    executor = ThreadPoolExecutor(jobs + READ_AHEAD, "bksvd-file")
+    executor = ThreadPoolExecutor((1 if in_turn else jobs) + READ_AHEAD, "bksvd-file")
     try:
         with announcing(watcher):
             yield from executor.map(run, tasks)

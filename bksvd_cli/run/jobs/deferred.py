@@ -30,7 +30,7 @@ class FileJob:
 
     def spreading(self, task: Task, spread: Spread) -> "FileJob | None":
         """The blocks of a store are spread, unless a side output or a check must see them all."""
-        if isinstance(self.spec, MeasureSpec) or task.source.path is None:
+        if isinstance(self.spec, MeasureSpec) or task.source.path is None or self.spec.stack:
             return None
         if task.writes.keys() != {Role.OUTPUT} or Role.REFERENCE in task.reads:
             return None

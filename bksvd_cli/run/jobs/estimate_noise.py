@@ -35,7 +35,7 @@ def measure_file(job: MeasureSpec, task: Task, grant: CpuGrant, progress: Progre
 
     with Delivery(task, job.recipe, _is_stamped, overwrite=job.overwrite) as delivery:
         with (
-            open_source(task.source, job.max_pixels) as picture,
+            open_source(task.source, job.max_pixels, job.axes) as picture,
             grant.admitted(pixel_count(picture)),
             ExitStack() as resources,
         ):

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from bksvd_cli import __version__
+from bksvd_cli.axes import Axes
 from bksvd_cli.errors import FileError, blaming
+from bksvd_cli.files.arranging import arranged
 from bksvd_cli.files.noise_maps import noise_maps_in
 from bksvd_cli.files.reader import ImageFile, open_image, read_stamp
 from bksvd_cli.frames import Flags, Floats, NoiseMap
@@ -16,14 +19,17 @@ from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.run.tasks import STANDARD_INPUT, Fill, Role, Source, Task
 
 
-def open_source(source: Source, max_pixels: int) -> AbstractContextManager[ImageFile]:
+def open_source(
+    source: Source, max_pixels: int, axes: Axes | None = None
+) -> AbstractContextManager[ImageFile]:
+    opened = partial(open_image, max_pixels=max_pixels, arrange=partial(arranged, axes=axes))
     if source.path:
-        return open_image(source.path, name=source.label, max_pixels=max_pixels)
+        return opened(source.path, name=source.label)
     with blaming("standard input", "read"), open(STANDARD_INPUT, "rb", closefd=False) as stream:
         piped = stream.read()
     if not piped:
         raise FileError("standard input", "it is empty", "Name an image, or pipe one in")
-    return open_image(piped, name="standard input", max_pixels=max_pixels)
+    return opened(piped, name="standard input")
 
 
 def is_stamped(role: Role, path: Path) -> bool:
@@ -61,9 +67,10 @@ def series_masks(task: Task, picture: ImageFile, fill: Fill | None) -> list[list
 
     mask = read_mask(task.reads[Role.MASK], picture, fill=fill)
     masks: list[list[Flags] | None] = []
-    for series in picture.series:
-        shape = series.box.shape
-        masks.append([mask if shape == mask.shape else np.zeros(shape, np.bool_)] * series.count)
+    pages = list(mask) if mask.ndim == 3 else [mask] * len(picture.planes)
+    for series, planes in zip(picture.series, picture.planes_of, strict=True):
+        fits, empty = series.box.shape == mask.shape[-2:], np.zeros(series.box.shape, np.bool_)
+        masks.append([pages[plane] if fits else empty for plane in planes])
     return masks
 
 

@@ -1,11 +1,13 @@
 """One file through `denoise` or `inpaint`: read, fit, restore region by region, and write."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 from bksvd_cli.errors import FileError, blaming
+from bksvd_cli.files.arranging import is_arranged
 from bksvd_cli.files.output_spec import OutputSpec, lossless_format, output_spec
 from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.files.writer import ImageWriter, StoreWriter
@@ -14,7 +16,7 @@ from bksvd_cli.reports import Progress, Result, part_of, share_of
 from bksvd_cli.restore.restorer import Restorer, refuse_without_values
 from bksvd_cli.run.diagnostics.selection import checks_for
 from bksvd_cli.run.diagnostics.steps import Check, Step
-from bksvd_cli.run.diagnostics.summary import report_denoising
+from bksvd_cli.run.diagnostics.summary import report_denoising, report_stripes
 from bksvd_cli.run.jobs import stores
 from bksvd_cli.run.jobs.opening import (
     is_stamped,
@@ -27,10 +29,11 @@ from bksvd_cli.run.jobs.opening import (
     start_dictionary,
 )
 from bksvd_cli.run.jobs.specs import RestoreSpec
+from bksvd_cli.run.jobs.stack import stacked_fits
 from bksvd_cli.run.output.delivery import Delivery
 from bksvd_cli.run.output.fingerprints import content_digest
 from bksvd_cli.run.tasks import CpuGrant, Role, Spread, Task
-from bksvd_cli.settings import InpaintSettings
+from bksvd_cli.settings import DenoiseSettings, InpaintSettings
 
 LEARNING_PIXELS = 150_000  # For the bar: learning takes about as long as restoring so many pixels.
 DIGEST_DIGITS = 12  # Enough to tell apart the dictionaries and noise models that anyone has.
@@ -56,7 +59,7 @@ def _write_outputs(
     spread: Spread | None,
 ) -> Result:
     with (
-        open_source(task.source, job.max_pixels) as picture,
+        open_source(task.source, job.max_pixels, job.axes) as picture,
         grant.admitted(pixel_count(picture)),
         ExitStack() as resources,
     ):
@@ -67,9 +70,12 @@ def _write_outputs(
         stamp = _stamp(job, task)
         picture.begin_reading()  # While another file has the CPUs, and before any folder is made.
         delivery.prepare(as_store=spec.format.store)
+        remarks: list[str] = []
 
         with grant.computing():
             learning = LEARNING_PIXELS / (LEARNING_PIXELS + _restored_pixels(spec) / len(fits))
+            if job.stack:
+                fits = stacked_fits(job, task, fits, delivery.folder(Role.OUTPUT), remarks)
             restorers = [
                 fit(progress=share_of(part_of(progress, 0, learning), index, len(fits)))
                 for index, fit in enumerate(fits)
@@ -84,13 +90,14 @@ def _write_outputs(
             restoring = part_of(progress, learning, 1)
             with blaming(task.writes[Role.OUTPUT].label, "written"):
                 writer = _writer(spec, delivery, stamp, resources)
-                if isinstance(writer, StoreWriter) and not checks:
+                if isinstance(writer, StoreWriter) and not (checks or job.stack):
                     reopen = partial(_reopen, job, task.absolute(), spec.depth)
                     filled, tallies = stores.restore(writer, restorers, spread, reopen, restoring)
                 else:
                     filled, tallies = _restore(task, spec, restorers, writer, checks, restoring)
             if job.denoises:
                 report_denoising(restorers, tallies, result, residual=Role.RESIDUAL in task.writes)
+                report_stripes(restorers, result, transposed=picture.turn.swap)
 
         progress("Writing", 1)
         if isinstance(writer, StoreWriter):
@@ -99,7 +106,9 @@ def _write_outputs(
         else:
             delivery.write(Role.OUTPUT, partial(writer.write, stamp=stamp))
         warnings = [text for each in fitted for text in each.warnings]
-        result.warnings.extend(dict.fromkeys([*warnings, *spec.notes]))
+        result.warnings.extend(dict.fromkeys([*remarks, *warnings, *spec.notes]))
+        if job.axes is None and is_arranged(picture.contents):
+            result.notes.append(f"read as {len(picture.series)} interleaved channels")
         _report_filling(job, task, spec, filled, result)
         result.notes.extend(spec.changes)
         if any(tally.guessed for tally in tallies):
@@ -121,17 +130,20 @@ def _writer(
 
 def _reopen(
     job: RestoreSpec, task: Task, depth: str | None, resources: ExitStack
-) -> tuple[OutputSpec, list[Callable[..., Restorer]]]:
+) -> tuple[OutputSpec, Sequence[partial[Restorer]]]:
     """The same plan and the same fits, on a worker."""
-    picture = resources.enter_context(open_source(task.source, job.max_pixels))
+    picture = resources.enter_context(open_source(task.source, job.max_pixels, job.axes))
     return _output_spec(job, task, picture, depth), _fits(job, task, picture, resources)
 
 
 def _fits(
     job: RestoreSpec, task: Task, picture: ImageFile, resources: ExitStack
-) -> list[Callable[..., Restorer]]:
-    """Read the dictionary, the mask and the known noise. Return the fitting of each series."""
-    fit = partial(Restorer.fit, settings=job.settings, dictionary=start_dictionary(task))
+) -> list[partial[Restorer]]:
+    """The fitting of each series, with its dictionary, its mask and what is known of its noise."""
+    settings = job.settings
+    if isinstance(settings, DenoiseSettings) and settings.stripes and picture.turn.swap:
+        settings = replace(settings, stripes=settings.stripes.transposed)
+    fit = partial(Restorer.fit, settings=settings, dictionary=start_dictionary(task))
     models, masks = series_models(task, picture), series_masks(task, picture, job.fill)
     maps = series_maps(task, picture, job.max_pixels, resources)
     return [

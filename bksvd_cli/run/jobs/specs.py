@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from bksvd_cli.axes import Axes
 from bksvd_cli.run.output.stamps import stamp
 from bksvd_cli.run.tasks import Fill
 from bksvd_cli.settings import DenoiseSettings, InpaintSettings
@@ -25,6 +26,8 @@ class RestoreSpec:
     fill: Fill | None
     depth: Literal["8", "16", "float"] | None
     crop: Crop | None
+    stack: bool
+    axes: Axes | None
     max_pixels: int
     overwrite: bool
 
@@ -32,7 +35,15 @@ class RestoreSpec:
         """`fill` is left out: one mask, drawn either way round, must give the same bytes."""
         command = "inpaint" if isinstance(self.settings, InpaintSettings) else "denoise"
         crop = self.crop and ",".join(map(str, self.crop))
-        return stamp(command, self.settings, depth=self.depth, crop=crop, **others)
+        return stamp(
+            command,
+            self.settings,
+            depth=self.depth,
+            crop=crop,
+            axes=self.axes,
+            stack=self.stack,
+            **others,
+        )
 
     @property
     def denoises(self) -> bool:
@@ -48,9 +59,17 @@ class MeasureSpec:
     """Estimate the noise of one file."""
 
     settings: DenoiseSettings
+    axes: Axes | None
     max_pixels: int
     overwrite: bool
 
     @property
     def recipe(self) -> str:
-        return stamp("estimate-noise", self.settings, quality=None, strength=None, chroma=None)
+        return stamp(
+            "estimate-noise",
+            self.settings,
+            quality=None,
+            strength=None,
+            chroma=None,
+            axes=self.axes,
+        )

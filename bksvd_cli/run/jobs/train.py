@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from bksvd_cli.axes import Axes
 from bksvd_cli.errors import BksvdError
 from bksvd_cli.files.dictionaries import is_dictionary, write_dictionary
 from bksvd_cli.files.formats import PNG
@@ -35,13 +36,14 @@ class TrainJob:
     settings: TrainSettings
     inputs: Sequence[Task]
     fill: Fill | None
+    axes: Axes | None
     max_pixels: int
     overwrite: bool
     problems: list[str] = field(default_factory=list)
 
     @property
     def recipe(self) -> str:
-        return stamp("train", self.settings)
+        return stamp("train", self.settings, axes=self.axes)
 
     def run(self, task: Task, grant: CpuGrant, progress: Progress) -> Result:
         with Delivery(task, self.recipe, _is_stamped, overwrite=self.overwrite) as delivery:
@@ -63,7 +65,7 @@ class TrainJob:
             try:
                 if image.refusal:
                     raise image.refusal
-                with open_source(image.source, self.max_pixels) as picture:
+                with open_source(image.source, self.max_pixels, self.axes) as picture:
                     masks = series_masks(image, picture, self.fill)
                     # Damage must show here, where the file can be left out. A still stays decoded.
                     for plane in range(len(picture.planes)):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bksvd_cli.errors import blaming
 from bksvd_cli.files.formats import UNFINISHED, is_store
-from bksvd_cli.run.tasks import STANDARD_INPUT, Role
+from bksvd_cli.run.tasks import STANDARD_INPUT
 
 Identity = tuple[int, int]
 
@@ -74,7 +74,7 @@ class Fingerprint(NamedTuple):
         return size == self.size and (untouched or content_digest(path) == self.digest)
 
 
-def fingerprints_of(reads: Mapping[Role, Path]) -> dict[str, Fingerprint]:
+def fingerprints_of(reads: Mapping[str, Path]) -> dict[str, Fingerprint]:
     """Pipes are left out, since they can be read only once."""
     fingerprints: dict[str, Fingerprint] = {}
     for role, path in reads.items():

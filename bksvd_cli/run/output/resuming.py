@@ -19,7 +19,7 @@ def finished_earlier(task: Task, recipe: str) -> Skipped | None:
     try:
         if path := file_in_place(task):
             if current_record(task, path):
-                masks = {Role.MASK: task.reads[Role.MASK]} if Role.MASK in task.reads else {}
+                masks = {role: path for role, path in task.reads.items() if role == Role.MASK}
                 earlier_steps(task, path, recipe, fingerprints_of(masks))
         elif output.mirrored:
             records = [_valid_record(task, recipe, target) for target in task.writes.values()]

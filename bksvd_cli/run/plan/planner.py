@@ -185,7 +185,7 @@ def _target(
 
 def _with_reads(task: Task, companions: Mapping[Role, Companions]) -> Task:
     """`task` with its input and that input's companions, or refused for the lack of one."""
-    reads = {Role.INPUT: task.source.path} if task.source.path else {}
+    reads: dict[str, Path] = {Role.INPUT: task.source.path} if task.source.path else {}
     try:
         reads |= {role: option.file_for(task.source) for role, option in companions.items()}
     except FileError as refusal:

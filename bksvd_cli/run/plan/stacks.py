@@ -1,0 +1,66 @@
+"""--stack: the inputs are the frames of one series, and each task reads those around its own.
+
+The series is restored in parts of a fixed length, which overlap by the neighbours' reach. An output
+depends on the files of its part alone, so its record can tell when it must be made again.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bksvd_cli.errors import UsageError
+from bksvd_cli.run.output.delivery import is_device
+from bksvd_cli.run.output.in_place import file_in_place
+from bksvd_cli.run.plan.planner import Shard
+from bksvd_cli.run.tasks import Role, Source, Task
+from bksvd_cli.settings import NEIGHBOURS
+
+PART = 8  # Frames in a part, for each neighbour on a side. The overlap then adds a quarter.
+OWN = (Role.INPUT, Role.NOISE_MAP)  # What each frame has for itself.
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """So that t2 comes before t10."""
+    pieces = re.split(r"([0-9]+)", name.casefold())
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
+
+
+def as_stack(tasks: Sequence[Task], neighbours: int, shard: Shard | None) -> list[Task]:
+    """In natural order, each reading the others of its part as well. A shard takes whole parts."""
+    for task in tasks:
+        if task.source.path is None or is_device(task.source.path):
+            raise UsageError("--stack reads each input more than once. Name files, not pipes.")
+        if not task.refusal and file_in_place(task):
+            raise UsageError(
+                f"--stack cannot replace {task.source.label}, which its neighbours still need. "
+                "Name another folder with -o."
+            )
+    ordered, reach = (
+        sorted(tasks, key=lambda t: natural_key(t.source.label)),
+        max(neighbours, NEIGHBOURS),
+    )
+    length, stacked = PART * reach, []
+    starts = range(0, len(ordered), length)
+    for start in starts[shard.number :: shard.total] if shard else starts:
+        part = range(len(ordered))[max(start - reach, 0) : start + length + reach]
+        for own in range(len(ordered))[start : start + length]:
+            reads = dict(ordered[own].reads)
+            for other in part:
+                theirs = ordered[other].reads
+                # One that is missing fails alone.
+                if other != own and all(path.exists() for path in theirs.values()):
+                    reads |= {f"{r}{other - own:+d}": theirs[r] for r in OWN if r in theirs}
+            stacked.append(replace(ordered[own], reads=reads))
+    return stacked
+
+
+def part_around(task: Task) -> tuple[list[Task], int]:
+    """The inverse of `as_stack`: a task to read each frame of the part, and which is this one's."""
+    frames: dict[int, dict[str, Path]] = {0: {r: task.reads[r] for r in OWN if r in task.reads}}
+    for key, path in task.reads.items():
+        if match := re.fullmatch(r"(.+)([+-]\d+)", key):
+            frames.setdefault(int(match[2]), {})[match[1]] = path
+    order = sorted(frames)
+    tasks = [Task(Source(frames[at][Role.INPUT], Path()), frames[at]) for at in order]
+    return tasks, order.index(0)
