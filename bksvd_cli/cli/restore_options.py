@@ -58,7 +58,8 @@ class Writing:
         option(
             FILES,
             metavar="EXT",
-            help="png, tif, jpg, webp, bmp, gif, pnm, pfm or fits. Default: the input's.",
+            help="png, tif, ome.tif, jpg, webp, avif, jxl, jp2, dng, bmp, gif, pnm, pfm, fits, mrc "
+            "or zarr. Default: the input's.",
         ),
     ] = None
     depth: Annotated[

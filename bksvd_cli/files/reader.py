@@ -27,9 +27,11 @@ HELD_BYTES = 2**25  # Of decoded planes, which spares decoding a stack's neighbo
 WHOLE_BYTES = 2**28  # A file that decodes to more is read by region, where its format allows.
 
 # They remark on ordinary files, such as interlaced PNG. What matters is raised.
-for _library in ("imagecodecs", "tifffile", "PIL"):
+for _library in ("imagecodecs", "tifffile", "PIL", "czifile", "liffile"):
     logging.getLogger(_library).setLevel(logging.CRITICAL + 1)
-warnings.filterwarnings("ignore", module=r"(PIL|imageio|tifffile)\b")
+warnings.filterwarnings(
+    "ignore", module=r"(PIL|czifile|imageio|liffile|mrcfile|nd2|tifffile|zarr)\b"
+)
 
 
 class ImageFile:

@@ -3,7 +3,6 @@
 import io
 import math
 import textwrap
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
@@ -25,8 +24,6 @@ CONTINUED = b"bksvd+ "  # Begins the further labels of a stamp.
 IMAGES, VOLUME = 0, 1  # Space groups.
 EXTENDED_BYTES = slice(92, 96)
 VERSION = 20141
-
-warnings.filterwarnings("ignore", module=r"mrcfile\b")  # Most programs bend the standard.
 
 
 class MrcStructure(NamedTuple):

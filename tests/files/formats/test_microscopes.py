@@ -28,6 +28,7 @@ ZEISS = b"""<ImageDocument><Metadata><Information><Image><Dimensions><Channels>
 <Channel Name="DAPI"/><Channel Name="GFP"/></Channels><S><Scenes><Scene Index="1" Name="B2"/>
 </Scenes></S></Dimensions></Image></Information><Scaling><Items><Distance Id="X">
 <Value>2e-7</Value></Distance></Items></Scaling></Metadata></ImageDocument>"""
+pytestmark = pytest.mark.filterwarnings("ignore:AttachmentDirectory")
 STACKS = noise(2, 2, 3, 6, 8, dtype="u2")
 
 

@@ -19,6 +19,7 @@ from bksvd_cli.files.planes import Contents, Layout, Output, Plane, Raster
 BARE = b"\xff\x0a"
 START = box(b"JXL ", b"\r\n\x87\n") + box(b"ftyp", b"jxl \0\0\0\0jxl ")
 DISTANCE, EFFORT = 0.2, 3  # Its error stays below what denoising leaves.
+FLOAT_EFFORT = 5  # With less, libjxl fails on most floats that change their sign.
 LONGEST_BOX = 2**26
 DROPPED = {b"jhgm": "HDR gain map", b"jumb": "content credentials"}
 
@@ -79,15 +80,18 @@ def write(stream: BinaryIO, output: Output) -> None:
         raise ImageError("premultiplied alpha cannot be written as JPEG XL", "Write a PNG instead")
     # The lossy encoder must know the colour space, and takes only 8-bit sRGB as such.
     lossy = output.source.lossy and layout.bits == 8 and code == SRGB and not metadata.icc
-    coded = imagecodecs.jpegxl_encode(
-        raster.joined(),
-        effort=EFFORT,
-        distance=DISTANCE if lossy else None,
-        lossless=not lossy,
-        bitspersample=layout.bits,
-        planar=False,
-        numthreads=1,
-    )
+    try:
+        coded = imagecodecs.jpegxl_encode(
+            raster.joined(),
+            effort=EFFORT if layout.limits else FLOAT_EFFORT,
+            distance=DISTANCE if lossy else None,
+            lossless=not lossy,
+            bitspersample=layout.bits,
+            planar=False,
+            numthreads=1,
+        )
+    except imagecodecs.JpegxlError:
+        raise ImageError("libjxl cannot encode these samples", "Write a TIFF instead") from None
     codestream, boxes = _parts(bytes(coded))
     if not lossy:
         colour = output.native or Colour.of(layout.channels == 1, code, metadata.icc)

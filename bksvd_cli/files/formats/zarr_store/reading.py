@@ -1,7 +1,6 @@
 """Find the images of a store: one at its root, or those of a plate or a collection."""
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,8 +26,6 @@ LETTERS = {"time": "T", "channel": "C"}
 RGB_NAMES = (["r", "g", "b"], ["red", "green", "blue"])
 MOST_SAMPLES = 4  # A last axis so short, and without a name, may as well be colours.
 LARGEST_CHUNK, DEEP_CHUNK_BYTES = 2**31, 2**28
-
-warnings.filterwarnings("ignore", module=r"zarr\b")  # It remarks on any file that is not its own.
 
 
 @dataclass(frozen=True)
