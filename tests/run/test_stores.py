@@ -5,6 +5,7 @@ import zarr
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.reader import open_image
+from bksvd_cli.run.output.stores import AtomicStore, Ledger
 from tests.commands import bksvd, hooked, noisy, rms, scene, tree
 from tests.files.making import ome_zarr
 
@@ -60,3 +61,15 @@ def test_a_store_is_restored_in_place_once_and_never_into_itself(tmp_path):
     words = "denoise", "a.zarr", "-o", "a.zarr", "--overwrite", *QUICKLY, "--json"
     statuses = [bksvd(*words, cwd=tmp_path, status=0).reports[0]["status"] for _ in range(2)]
     assert statuses == ["done", "skipped"] and tree(tmp_path / "a.zarr") != before
+
+
+def test_blocks_of_another_origin_are_never_taken_over(tmp_path):
+    for origin, resumed in (("sigma 5", False), ("sigma 5", True), ("sigma 9", False)):
+        with AtomicStore(tmp_path / "a.zarr", origin) as store:
+            assert store.resumes("uint8") == resumed
+            assert bool(Ledger(store.path).counts("0-0-0")) == resumed
+            store.begun()
+            Ledger(store.path).enter("0-0-0", [1])
+            with pytest.raises(FileError, match="another run"):
+                AtomicStore(tmp_path / "a.zarr", origin)
+    assert len(list(tmp_path.glob("*.unfinished"))) == 1

@@ -5,7 +5,7 @@ import os
 import shutil
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.formats import UNFINISHED
@@ -37,34 +37,36 @@ class AtomicStore(ExitStack):
     def __init__(self, target: Path, origin: object) -> None:
         """`origin` is all that the pixels depend on, as JSON can hold it."""
         super().__init__()
-        self.target, self._origin = real_path(target), origin
-        self.path = self.target.with_name(f"{PREFIX}{name_digest(self.target.name)}.unfinished")
-        self._claim = self.path.with_suffix(".lock")
-        self.callback(self._tidy)
-        claim = self.enter_context(self._claim.open("ab"))
-        if not lock(claim):
-            self.close()
+        self.target = real_path(target)
+        self._claim = self.target.with_name(f"{PREFIX}{name_digest(self.target.name)}.lock")
+        # Named by its origin too, since a killed run's workers may still be writing to theirs.
+        origin_digest = name_digest(json.dumps(origin))[:8]
+        self.path = self._claim.with_name(f"{self._claim.stem}-{origin_digest}.unfinished")
+        if not lock(claim := self._claim.open("ab")):
+            claim.close()
             raise FileError(target, "is being written by another run", "Wait for that to end")
+        self.callback(self._let_go, claim)
 
-    def _tidy(self) -> None:
+    def _let_go(self, claim: IO[bytes]) -> None:
+        claim.close()
         if not self.path.exists():
             self._claim.unlink(missing_ok=True)
 
     def resumes(self, plan: object) -> bool:
         """Whether a run of the same origin and plan was `begun`. What any other left is removed."""
-        self._record = json.dumps([self._origin, plan])
+        self._record = json.dumps(plan)
         try:
-            if (self.path / UNFINISHED / "origin").read_text() == self._record:
+            if (self.path / UNFINISHED / "plan").read_text() == self._record:
                 return True
         except FileNotFoundError:
             pass
-        if self.path.exists():
-            shutil.rmtree(self.path)
+        for other in self.path.parent.glob(f"{self._claim.stem}-*.unfinished"):
+            shutil.rmtree(other)
         (self.path / UNFINISHED).mkdir(parents=True)
         return False
 
     def begun(self) -> None:
-        (self.path / UNFINISHED / "origin").write_text(self._record)
+        (self.path / UNFINISHED / "plan").write_text(self._record)
 
     def sync(self) -> None:
         """Its many files are too slow to flush one by one."""
@@ -74,7 +76,7 @@ class AtomicStore(ExitStack):
     def publish(self) -> None:
         """A folder cannot be replaced in one step, so the old one is moved aside first."""
         shutil.rmtree(self.path / UNFINISHED)
-        old = self.path.with_suffix(".replaced")
+        old = self._claim.with_suffix(".replaced")
         shutil.rmtree(old, ignore_errors=True)
         if self.target.exists():
             self.target.rename(old)

@@ -10,9 +10,20 @@ from numpy.testing import assert_allclose, assert_array_equal
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.default_format import other_format_for
 from bksvd_cli.files.formats import DNG, JPEG, TIFF
-from bksvd_cli.files.metadata.directories import DirectoryWriter, Kind, Tag
+from bksvd_cli.files.formats.raw.tags import found_in
+from bksvd_cli.files.metadata.directories import DirectoryWriter, Kind, Tag, find, number
+from bksvd_cli.files.metadata.exif import camera_tags, from_tags
 from bksvd_cli.frames import Box
-from tests.files.making import THUMBNAIL, facts, noise, notes, opened, rewrite, tiff_file
+from tests.files.making import (
+    THUMBNAIL,
+    camera_exif,
+    facts,
+    noise,
+    notes,
+    opened,
+    rewrite,
+    tiff_file,
+)
 
 SAMPLES = 300 + noise(64, 300, dtype="u2", high=2000)
 X_TRANS = [int(colour) for colour in "110112112110201021112110110112021201"]
@@ -117,3 +128,11 @@ def test_blown_highlights_stay_blown_unless_they_are_removed():
     )
     assert_array_equal(smoothed.raw_image, np.where(blown, SAMPLES, SAMPLES - 110))
     assert_array_equal(repaired.raw_image[blown], SAMPLES[blown] - 900)
+
+
+def test_exif_is_found_in_the_boxes_of_a_cr3_and_the_preview_of_a_raf():
+    main, camera = from_tags([Tag.ascii(271, b"Nikon")]), from_tags([Tag.of(34855, 3, 6400)])
+    cr3 = b"\0\0\0\x18ftypcrx ....CMT1" + main + b"....CMT2" + camera
+    for data in (cr3, b"FUJIFILMCCD-RAW \xff\xd8\xff\xe1.." + camera_exif()):
+        tags = found_in(data).main
+        assert (find(tags, 271).text, number(camera_tags(tags), 34855, 0)) == (b"Nikon", 6400)
