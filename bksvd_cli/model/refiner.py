@@ -15,6 +15,7 @@ import numpy as np
 
 from bksvd_cli.frames import COLOUR_CHANNELS, Floats, Samples
 from bksvd_cli.kernels.lanes import padded
+from bksvd_cli.model.blurs import wide_blur
 from bksvd_cli.model.networks import architectures
 from bksvd_cli.model.networks.runtime import FeatureMap, shipped
 from bksvd_cli.model.noise.bands import at_pixels
@@ -25,13 +26,16 @@ CELL = 8  # Pixels: a side must be a multiple of the network's coarsest step.
 BOUND = 1.0  # No pixel is moved by more than this many standard deviations of the noise.
 # Where nothing can be removed the error is the noise, and it is never far more.
 MOST_VARIANCE = 1.5
+# Where most of the noise stays, the network would take a picture's own grain for more of it. So a
+# correction is shrunk by the square of the variance that is left, over this blur.
+CAUTION, CAUTION_WIDTH = 1.5, 12.0
 # The rest are part of what the network was trained on.
 DETAILS = ((3, 1.5), (15, 0.4))  # The width of a box, and a factor on what its mean lacks.
 CLUES = 1 + len(DETAILS)
 JOINT_FACTOR, NEIGHBOUR_FACTORS = 4.0, (1.0, 1.0, 2.0, 2.0, 2.0)  # They bring each to about 1.
 
 
-class Scene(NamedTuple):
+class RefinerInput(NamedTuple):
     """What the refiner is shown of a tile; planes are (planes, height, width).
 
     Attributes:
@@ -51,15 +55,15 @@ class Scene(NamedTuple):
     joint: Floats | None = None
     neighbours: Floats | None = None
 
-    def of_planes(self, span: slice) -> "Scene":
+    def of_planes(self, span: slice) -> "RefinerInput":
         removed, estimate, levels = self.removed[span], self.estimate[span], self.levels[span]
         if self.joint is None or self.neighbours is None:
-            return Scene(removed, estimate, self.unit, levels, self.grade)
-        return Scene(
+            return RefinerInput(removed, estimate, self.unit, levels, self.grade)
+        return RefinerInput(
             removed, estimate, self.unit, levels, self.grade, self.joint[span], self.neighbours
         )
 
-    def turned(self, turn: int) -> "Scene":
+    def turned(self, turn: int) -> "RefinerInput":
         return self._make(_turned(x, turn) if isinstance(x, np.ndarray) else x for x in self)
 
 
@@ -67,7 +71,7 @@ class Refined(NamedTuple):
     """In units of the noise.
 
     Attributes:
-        blend: the share of `Scene.joint` that is to be added; 0 for a still.
+        blend: the share of `RefinerInput.joint` that is to be added; 0 for a still.
         correction: what is to be added beyond that.
         variance: of the error that is then left.
     """
@@ -77,7 +81,7 @@ class Refined(NamedTuple):
     variance: Floats
 
 
-def inputs_of(scene: Scene) -> tuple[Floats, Floats]:
+def inputs_of(scene: RefinerInput) -> tuple[Floats, Floats]:
     """For one plane or three: four facts of each 2x2 cell, and the clues of each pixel.
 
     Those of a stack's neighbours come first, and then those of each plane.
@@ -130,7 +134,7 @@ def joint_share(output: Samples) -> Samples:
     return 0.5 + 0.5 * output / (1 + output * output) ** 0.5
 
 
-def _outputs(scene: Scene) -> Floats:
+def _outputs(scene: RefinerInput) -> Floats:
     """Raw: the planes' corrections, then their log variances, and in a stack the joint share."""
     count, height, width = scene.estimate.shape
     (facts, clues), channels = inputs_of(scene), [*range(count), *range(3, 3 + count)]
@@ -154,7 +158,7 @@ def _turned(planes: Floats, turn: int) -> Floats:
     return planes.swapaxes(-1, -2) if turn & 2 else planes
 
 
-def refine(scene: Scene, turns: int = 1) -> Refined:
+def refine(scene: RefinerInput, turns: int = 1) -> Refined:
     """The network is shown up to four `turns` of the scene, and its answers are averaged."""
     parts, count = [], len(scene.estimate)
     together = count if count == COLOUR_CHANNELS else 1
@@ -167,5 +171,6 @@ def refine(scene: Scene, turns: int = 1) -> Refined:
         if own.joint is not None:
             blend = joint_share(share) * own.joint / own.unit
         variance = np.minimum(np.exp(log_variance(spread)), MOST_VARIANCE)
-        parts.append((blend, BOUND * np.tanh(raw / BOUND), variance))
+        unsure = np.array([wide_blur(plane, CAUTION_WIDTH) for plane in variance])
+        parts.append((blend, BOUND * np.tanh(raw / BOUND) / (1 + CAUTION * unsure**2), variance))
     return Refined(*map(np.concatenate, zip(*parts, strict=True)))

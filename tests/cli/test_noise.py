@@ -6,7 +6,7 @@ import tifffile
 from astropy.io import fits
 from PIL import Image
 
-from tests.commands import bksvd, load, rms, save
+from tests.commands import bksvd, load, rms, save, scene
 from tests.scenes.noisy import COLOUR, GREY, as_bytes, random, white
 
 CLEAN = GREY[:160, :160]
@@ -52,7 +52,7 @@ def test_an_error_plane_is_used_only_where_the_pixels_bear_it_out(tmp_path):
 
 
 def test_the_line_says_what_happened(tmp_path):
-    save(tmp_path / "in/clean.png", np.kron(GREY[::16, ::16], np.ones((8, 8))))
+    save(tmp_path / "in/clean.png", scene(128, 128))
     holed = random().poisson(CLEAN).astype("f4")
     holed[:3, :5] = np.nan
     tifffile.imwrite(tmp_path / "in/holed.tif", holed)

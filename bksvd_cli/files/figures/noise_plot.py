@@ -1,36 +1,37 @@
 """A picture of noise models: the noise against brightness, and against frequency."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
 
+from bksvd_cli.files.figures.plotting import plotted
 from bksvd_cli.frames import Samples
 from bksvd_cli.model.noise.bands import centre_frequencies
 from bksvd_cli.model.noise.model import NoiseModel
 
-WIDTH, ROW_HEIGHT, DPI = 1000, 400, 100
+WIDTH, ROW_HEIGHT, FONT_SIZE = 1000, 400, 14
 MOST_ROWS, MOST_LINES = 8, 8  # More series or channels than this would not be legible.
 POINTS = 100
-PLANE_NAMES = ("brightness", "red-blue", "green-magenta", "green-green")
+PLANE_NAMES = ("brightness", "red-blue", "green-magenta")
 PRIMARIES = {"red": "tab:red", "green": "tab:green", "blue": "tab:blue"}
 
 
 def draw_noise(models: Sequence[NoiseModel]) -> Samples:
     """(height, width, 3) uint8, with a row for each model."""
     shown = models[:MOST_ROWS]
-    figure = Figure((WIDTH / DPI, len(shown) * ROW_HEIGHT / DPI), DPI, layout="constrained")
+    draw = partial(_draw_rows, shown, len(models))
+    return plotted(WIDTH, len(shown) * ROW_HEIGHT, draw, {"font.size": FONT_SIZE})
+
+
+def _draw_rows(shown: Sequence[NoiseModel], count: int, figure: Any) -> None:
     for row, (tones, spectra) in enumerate(figure.subplots(len(shown), 2, squeeze=False)):
-        series = f"Series {row + 1} of {len(models)}: " if len(models) > 1 else ""
+        series = f"Series {row + 1} of {count}: " if count > 1 else ""
         tones.set_title(series + shown[row].describe()[0], loc="left", fontsize="medium")
         tones.set(xlabel="Brightness, in the file's units", ylabel="Standard deviation")
         spectra.set(xlabel="Cycles a pixel", ylabel="Spectrum (1 is white noise)")
         _draw_model(shown[row], tones, spectra)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    return np.asarray(canvas.buffer_rgba())[..., :3]
 
 
 def _draw_model(model: NoiseModel, tones: Any, spectra: Any) -> None:
@@ -43,7 +44,7 @@ def _draw_model(model: NoiseModel, tones: Any, spectra: Any) -> None:
         ramps = np.array([np.linspace(c.darkest, c.brightest, POINTS) for c in group.channels])
         for name, ramp, variances in zip(names[span], ramps, group.variances(ramps), strict=True):
             tones.plot(ramp, np.sqrt(variances), label=name, color=PRIMARIES.get(name, ink))
-        planes = PLANE_NAMES if len(group.channels) > 1 else names[span]
+        planes = PLANE_NAMES if len(group.channels) == len(PLANE_NAMES) else names[span]
         for name, spectrum in zip(planes, group.spectra[: group.noisy_planes], strict=False):
             levels = np.divide(spectrum.levels, np.sqrt(spectrum.variance))
             spectra.plot(centre_frequencies(), levels, "o-", label=name, color=ink)
@@ -51,7 +52,4 @@ def _draw_model(model: NoiseModel, tones: Any, spectra: Any) -> None:
         axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
         axes.grid(color="0.9")
         if len(axes.lines) > 1:
-            for text in axes.legend(
-                axes.lines, [line.get_label() for line in axes.lines]
-            ).get_texts():
-                text.set_parse_math(False)  # A channel's name is the file's own text.
+            axes.legend(axes.lines, [line.get_label() for line in axes.lines])

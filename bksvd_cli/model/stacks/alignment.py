@@ -76,7 +76,8 @@ def _least(tables: Floats) -> tuple[Doubles, Floats]:
             tables[np.arange(count), rows + s * down, columns + s * across] for s in (-1, 1)
         )
         with np.errstate(invalid="ignore", divide="ignore"):  # The vertex of a parabola.
-            vertex = np.nan_to_num((before - after) / (2 * (before + after - 2 * lowest)))
+            vertex = (before - after) / (2 * (before + after - 2 * lowest))
+            vertex = np.nan_to_num(vertex).clip(-0.5, 0.5)
             values = values - np.nan_to_num(vertex * (before - after) / 4)
         places[:, axis] += vertex
     return places, values

@@ -9,7 +9,7 @@ import numpy as np
 
 from bksvd_cli.frames import Box, Floats, Samples, Series
 from bksvd_cli.model.noise.bands import WIDTHS
-from bksvd_cli.model.refiner import Scene, refine
+from bksvd_cli.model.refiner import RefinerInput, refine
 from bksvd_cli.model.stacks.alignment import Guide, offsets_in
 from bksvd_cli.model.stacks.warping import warps_for
 from bksvd_cli.model.stacks.window import Member, restore_window
@@ -96,7 +96,9 @@ def restore_cosines(planes: Floats, coder: FittedCoder, *, refined: bool) -> Flo
     estimate = restore_planes(planes, coder.for_windows())
     if refined:
         unit, levels = np.ones((1, 1), np.float32), np.ones((1, len(WIDTHS), 1, 1), np.float32)
-        scene = Scene(planes[:1] - estimate[:1], estimate[:1], unit, levels, coder.schedule.grade)
+        scene = RefinerInput(
+            planes[:1] - estimate[:1], estimate[:1], unit, levels, coder.schedule.grade
+        )
         estimate[:1] += refine(scene).correction
     return estimate
 

@@ -19,7 +19,7 @@ from bksvd_cli.model.noise.stabilising import TONE_WIDTH, Stabiliser, finite_val
 from bksvd_cli.model.noise.tails import KEPT, taming
 from bksvd_cli.model.noise.whitening import FlatWhitening, ShapedWhitening, Whitening
 from bksvd_cli.model.pyramid import smooth_fill
-from bksvd_cli.model.refiner import Scene
+from bksvd_cli.model.refiner import RefinerInput
 
 LEAST_STRENGTH = 1e-3  # Keeps the planes finite.
 POWER_STEP = 5  # Pixels between those that a mean of the noise is taken on.
@@ -99,7 +99,7 @@ class Refinement:
             removed *= tile.seen
         unit = tile.depth * np.float32(math.sqrt(len(values) / len(tile.strengths)))
         more = (self._towards(tile.values_for(joint[0])), joint[1]) if joint else ()
-        self.scene = Scene(
+        self.scene = RefinerInput(
             removed, tile.stabiliser.planes_of(values), unit, tile.whitening.levels, grade, *more
         )
 

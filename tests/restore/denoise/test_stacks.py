@@ -79,6 +79,13 @@ def test_counts_keep_their_mean_and_the_interval_holds():
     assert 0.8 < np.mean(np.abs(result - clean) < 1.645 * std) < 0.97
 
 
+@pytest.mark.filterwarnings("error")
+def test_plain_frames_have_no_motion():
+    stack = np.zeros((5, 64, 64))
+    stack[:, :9, :9] = white(np.full((5, 9, 9), 900), SIGMA)
+    assert rms(restored(stack, sigma=5)[:, 20:]) == 0
+
+
 def test_channels_are_never_mixed():
     first, seconds = white(STILL, SIGMA), (white(STILL, 9, 1), white(255 - STILL, 30, 2))
     one, other = (denoise(np.stack([first, x], -1), channel_axis=-1)[..., 0] for x in seconds)
