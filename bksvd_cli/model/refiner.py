@@ -9,7 +9,7 @@ Departure: the paper learns from nothing but the image.
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,7 +64,8 @@ class RefinerInput(NamedTuple):
         )
 
     def turned(self, turn: int) -> "RefinerInput":
-        return self._make(_turned(x, turn) if isinstance(x, np.ndarray) else x for x in self)
+        fields: list[Any] = [_turned(x, turn) if isinstance(x, np.ndarray) else x for x in self]
+        return RefinerInput(*fields)
 
 
 class Refined(NamedTuple):

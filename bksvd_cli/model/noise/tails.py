@@ -57,7 +57,7 @@ def heavy_tails(planes: Sequence[Floats]) -> tuple[int, ...]:
     for plane in planes:
         (rows, columns, heights), empty = _outliers(plane, RARE), _empty_blocks(plane)
         found.append(np.sign(heights[empty[rows // BLOCK, columns // BLOCK]]))
-        area += np.count_nonzero(empty) * BLOCK**2
+        area += int(empty.sum()) * BLOCK**2
     signs, least = np.concatenate(found), max(LEAST_SHARE * area, FEWEST)
     return tuple(sign for sign in (-1, 1) if np.count_nonzero(signs == sign) > least)
 
