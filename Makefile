@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint bench paper dictionary samples clean
+.PHONY: install demo test lint bench paper dictionary gauge refiner stack-refiner samples clean
 
 install: $(VENV)/.installed-test ## Install into a local virtual environment
 
@@ -27,10 +27,13 @@ bench: $(VENV)/.installed-bench need-data
 paper: $(VENV)/.installed-bench need-data
 	$(BIN)/python -m tests.benchmarks.paper "$(DATA)" $(ARGS)
 
-# DATA is the 21 CC0 photographs that docs/training.md names. The error map is fitted on them too.
+# DATA is the 21 CC0 photographs that docs/training.md names.
 dictionary: $(VENV)/.installed need-data
-	$(BIN)/bksvd train "$(DATA)" -o bksvd_cli/model/sparse/start_dictionary.npz --sigma 16 --patches 1000000
-	$(BIN)/python -m tests.benchmarks.uncertainty "$(DATA)" --fit
+	$(BIN)/bksvd train "$(DATA)" -o bksvd_cli/model/sparse/start_dictionary.npz --sigma 16 --patches 1000000 --overwrite
+
+# Each continues from the shipped weights, on clean photographs. On a GPU, ARGS=--afresh starts anew.
+gauge refiner stack-refiner: $(VENV)/.installed-training need-data
+	$(BIN)/python -m training.$(subst -,_,$@) "$(DATA)" $(ARGS)
 
 samples: $(VENV)/.installed
 	$(BIN)/python sample_images/make_samples.py

@@ -81,6 +81,16 @@ def galaxies(random):
     counted("galaxies", 40 + sky, 1000, 2, 8, random)
 
 
+def movie(random):
+    """A drifting cell at a few photons a pixel. The movie itself is not kept."""
+    frames = np.array(
+        [data.cell()[240 + t : 496 + t, 280 + 2 * t : 536 + 2 * t] for t in range(12)]
+    )
+    noisy = random.poisson(frames / 80) * 80.0
+    alone, together = (denoise(noisy, axes="TYX", neighbours=n)[6] for n in (0, None))
+    draw_figure("movie.jpg", before=noisy[6], alone=alone, together=together, truth=frames[6])
+
+
 def scan(random):
     """Film grain, which is coarser than a pixel."""
     clean = data.camera()[60:316, 130:386]
@@ -91,5 +101,5 @@ def scan(random):
 
 if __name__ == "__main__":
     FIGURES.mkdir(exist_ok=True)
-    for make in (portrait, cat, cell, galaxies, scan):
+    for make in (portrait, cat, cell, galaxies, movie, scan):
         make(np.random.default_rng(0))

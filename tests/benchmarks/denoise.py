@@ -12,6 +12,7 @@ from tests.benchmarks.measure import pictures_in, print_header, print_row, psnr,
 from tests.benchmarks.peers import installed_peers
 
 UNIT_PIXELS = 512 * 512
+YARDSTICKS = ("bm3d", "FFDNet")
 
 
 def ours(noisy, sigma, *, blind=False, **options):
@@ -22,6 +23,7 @@ def contestants():
     return {
         **installed_peers(),
         **{f"bksvd {q}": partial(ours, quality=q) for q in Quality},
+        "bksvd --no-refine": partial(ours, no_refine=True),
         **{f"bksvd {q}, blind": partial(ours, quality=q, blind=True) for q in Quality},
         **{f"--method {m}": partial(ours, method=m) for m in Method if m is not Method.TUNED},
     }
@@ -34,7 +36,7 @@ def compete(entrants, pictures, sigma):
         noisy = with_noise(clean, sigma, seed)
         for index, function in enumerate(entrants.values()):
             result, taken = timed(function, noisy, sigma)
-            scores[index] += psnr(clean, result) / len(pictures)
+            scores[index] += np.nan if result is None else psnr(clean, result) / len(pictures)
             seconds[index] += taken
     units = sum(len(clean) * clean.shape[1] for clean in pictures) / UNIT_PIXELS
     return dict(zip(entrants, zip(scores, seconds / units, strict=True), strict=True))
@@ -46,7 +48,7 @@ def draw(results, title, path):
     figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
     for name, (score, seconds) in results.items():
-        if "blind" not in name:
+        if "blind" not in name and np.isfinite(score):
             colour, offset = ("tab:red", (-12, 7)) if "bksvd" in name else ("tab:gray", (5, -7))
             axes.plot(seconds, score, "o", color=colour)
             axes.annotate(name, (seconds, score), offset, textcoords="offset points", fontsize=8)
@@ -66,13 +68,12 @@ if __name__ == "__main__":
     pictures = pictures_in(arguments.folder)[:: arguments.every]
     entrants = {n: f for n, f in contestants().items() if re.search(arguments.only, n)}
     compete(entrants, [pictures[0][:64, :64]], 25)  # Compiles, and loads libraries.
-    print_header("Sigma", "Denoiser", "PSNR", "Over bm3d", "Seconds for 512x512", "Speed over bm3d")
+    speeds = (f"Speed over {name}" for name in YARDSTICKS)
+    print_header("Sigma", "Denoiser", "PSNR", "Seconds for 512x512", *speeds)
     for sigma in arguments.sigma:
         results = compete(entrants, pictures, sigma)
-        base_score, base_seconds = results.get("bm3d", (np.nan, np.nan))
         for name, (score, seconds) in results.items():
-            gain, speed = f"{score - base_score:+.2f}", f"{base_seconds / seconds:.1f}"
-            gain, speed = (gain, speed) if "bm3d" in results else ("", "")
-            print_row(f"{sigma:g}", name, f"{score:.2f}", gain, f"{seconds:.3f}", speed)
+            speeds = (f"{results[n][1] / seconds:.2f}" if n in results else "" for n in YARDSTICKS)
+            print_row(f"{sigma:g}", name, f"{score:.3f}", f"{seconds:.3f}", *speeds)
     if arguments.plot:
         draw(results, f"{len(pictures)} pictures, sigma {sigma:g}", arguments.plot)

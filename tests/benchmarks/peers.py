@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 from skimage import restoration
 
+from tests.benchmarks.ffdnet import ffdnet
+
 BM3DCPU_BOOST = 1.4  # It denoises best when told of this much more noise than there is.
 BM3DCPU_SETTINGS = ((8, 9), (4, 9), (3, 16), (1, 16))  # Block step and search range.
 
@@ -63,6 +65,7 @@ def bm3dcpu(noisy, sigma, step, reach):
 def installed_peers():
     peers = {
         "bm3d": pypi_bm3d,
+        "FFDNet": ffdnet,
         "OpenCV non-local means": opencv_means,
         "scikit-image non-local means": skimage_means,
         "scikit-image total variation": skimage_variation,

@@ -1,7 +1,7 @@
 """The blind default on real and shaped noise, the estimator's error, and what it costs.
 
-The folder holds cc15/, fmd/, set12/, kodak24/ and astro/. With --peers, bm3d runs too, which takes
-far longer; --every thins the synthetic sets.
+The folder holds camera/, cc15/, fmd/, set12/, kodak24/ and astro/. With --peers, bm3d runs too,
+which takes far longer; --every thins the synthetic sets.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from PIL import Image
 from scipy import ndimage
 
 from bksvd_cli import denoise, estimate_noise
+from bksvd_cli.model.cells import apart, interleaved
 from bksvd_cli.model.noise.curve import Curve
 from tests.benchmarks.measure import (
     pictures_in,
@@ -24,6 +25,18 @@ from tests.benchmarks.measure import (
 from tests.scenes.noisy import as_bytes, as_jpeg
 
 COUNTS = Curve((0.0,), (0.0,), 1.0)
+REAL_SETS = {
+    "camera": ("*_real.*", "*_mean.*"),
+    "cc15": ("*_real.png", "*_mean.png"),
+    "fmd": ("*_noisy*", "*_gt*"),
+}
+STEPS = {
+    "fast": {"quality": "fast"},
+    "--no-refine": {"no_refine": True},
+    "balanced": {},
+    "best": {"quality": "best"},
+}
+FILTERS, READ_NOISE = (0.5, 1, 0.6), 2.0  # Of a mosaic: each colour's share, and electrons.
 JPEG_SIGMAS = (17, 19, 21)  # The peer's best is among these.
 JPEG_CENTRE = np.s_[150:350, 150:350]  # Scored alone, since the peer is slow on colour.
 FLAT_LEVELS = (0.1, 0.3, 1, 3, 10, 50)  # Photons a pixel.
@@ -55,21 +68,37 @@ def with_blurred_noise(clean, sigma, seed):
 
 
 def real(data, _, __):
-    print_header("Real noise", "Input", "fast", "balanced", "best", "Within 1.645 deviations")
-    for name, *patterns in (("cc15", "*_real.png", "*_mean.png"), ("fmd", "*_noisy*", "*_gt*")):
-        pairs = pairs_in(data / name, *patterns)
+    print_header("Real noise", "Input", *STEPS, "Most lost to the refiner", "In the 90% interval")
+    for name, patterns in REAL_SETS.items():
         scores, covered = [], []
-        for noisy, clean in pairs:
-            result, deviation = denoise(noisy, return_std=True)
-            results = (
-                noisy * 1.0,
-                denoise(noisy, quality="fast"),
-                result,
-                denoise(noisy, quality="best"),
-            )
+        for noisy, clean in pairs_in(data / name, *patterns):
+            results = [noisy * 1.0, *(denoise(noisy, **options) for options in STEPS.values())]
             scores.append([psnr(clean, each) for each in results])
-            covered.append(np.mean(np.abs(result - clean) <= 1.645 * deviation))
-        print_row(name, *(f"{s:.2f}" for s in np.mean(scores, axis=0)), f"{np.mean(covered):.0%}")
+            result, std = denoise(noisy, return_std=True)
+            covered.append(np.mean(np.abs(result - clean) <= 1.645 * std))
+        _, _, unrefined, refined, _ = np.transpose(scores)
+        means = (f"{score:.3f}" for score in np.mean(scores, axis=0))
+        print_row(name, *means, f"{max(unrefined - refined):.2f}", f"{np.mean(covered):.0%}")
+
+
+def mosaics(data, every, bm3d):
+    """bm3d gets the four sub-images, stabilised with the true noise."""
+    print_header("Mosaics of Kodak24: peak", "Input", "Blind", "bm3d, told the noise")
+    curve = Curve((-(READ_NOISE**2),), (0.0,), 1.0)
+    for peak in (100, 1000):
+        scores = []
+        for seed, picture in enumerate(pictures_in(data / "kodak24")[::every]):
+            light, random = peak * np.square(picture / 255) * FILTERS, np.random.default_rng(seed)
+            clean = interleaved(apart(light)[np.arange(4), ..., [0, 1, 1, 2]])
+            noisy = random.normal(random.poisson(clean), READ_NOISE)
+            results = [noisy, denoise(noisy)]
+            if bm3d:
+                parts = [
+                    curve.expected(bm3d.bm3d(part, 1)) for part in apart(curve.stabilise(noisy))
+                ]
+                results.append(interleaved(np.array(parts)))
+            scores.append([psnr(clean * 255 / peak, each * 255 / peak) for each in results])
+        print_row(peak, *(f"{score:.2f}" for score in np.mean(scores, axis=0)))
 
 
 def shaped(data, every, bm3d):
@@ -113,7 +142,11 @@ def white(data, every, _):
                 pairs = [(stored(with_noise(c, sigma, seed)), c) for seed, c in enumerate(pictures)]
                 found = np.array([estimate_noise(noisy).sigma for noisy, _ in pairs])
                 errors.append(f"{np.mean(np.abs(found / sigma - 1)):.1%}")
-                costs.append(blind_cost(pairs[:: 4 * every], sigma) if sigma >= 15 else "")
+                costs.append(
+                    blind_cost(pairs[:: 1 if name == "set12" else 4 * every], sigma)
+                    if sigma >= 10
+                    else ""
+                )
             print_row(name, sigma, *errors, *costs)
 
 
@@ -124,10 +157,12 @@ def blind_cost(pairs, sigma):
 
 def harm(data, _, __):
     print_header("Do no harm", "Result")
-    scores = [psnr(clean, denoise(as_bytes(clean))) for clean in pictures_in(data / "kodak24")]
-    print_row(
-        "Clean Kodak24", f"{np.mean(scores):.1f} dB from the input, at least {min(scores):.1f}"
-    )
+    for name, grey in (("kodak24", False), ("kodak24", True), ("set12", True)):
+        pictures = pictures_in(data / name, grey)
+        errors = np.array([np.mean(np.square(denoise(as_bytes(each)) - each)) for each in pictures])
+        scores = 10 * np.log10(255**2 / np.maximum(errors, 1 / 12))  # Less is lost in rounding.
+        figures = f"{scores.mean():.1f} dB from the input, at least {scores.min():.1f}"
+        print_row(f"Clean {name}{', grey' * grey}", figures)
     random, shifts = np.random.default_rng(0), []
     for level in FLAT_LEVELS:
         counts = random.poisson(level, (256, 256))
@@ -163,7 +198,9 @@ def flux_changes(path):
 
 
 def cost(data, _, __):
-    print_header("Noise", "Estimate, 1 megapixel", "Blind over sigma given")
+    print_header(
+        "Noise", "Estimate, 1 megapixel", "Its share of denoising 512x512", "Of 1 megapixel"
+    )
     clean = pictures_in(data / "set12")[-1]
     camera, _ = pairs_in(data / "cc15", "*_real.png", "*_mean.png")[-1]
     for name, noisy in (
@@ -173,14 +210,17 @@ def cost(data, _, __):
         ("camera, colour", camera),
     ):
         large = np.concatenate([np.concatenate([noisy] * 2)] * 2, axis=1)
-        model, estimate = timed(estimate_noise, large, repeats=3)
-        full = timed(denoise, noisy, repeats=3)[1]
-        plain = timed(denoise, noisy, sigma=model.sigma, repeats=3)[1]
-        print_row(name, f"{estimate:.3f} s", f"{full / plain:.2f}")
+        (small, small_whole), (estimate, whole) = (
+            [timed(function, image, repeats=3)[1] for function in (estimate_noise, denoise)]
+            for image in (noisy, large)
+        )
+        print_row(
+            name, f"{estimate:.3f} s", f"{small / small_whole:.0%}", f"{estimate / whole:.0%}"
+        )
 
 
 def main():
-    tables = {table.__name__: table for table in (real, shaped, white, harm, cost)}
+    tables = {table.__name__: table for table in (real, shaped, mosaics, white, harm, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))

@@ -11,7 +11,7 @@ import numpy as np
 from skimage.transform import downscale_local_mean
 
 from bksvd_cli.model.colour import opponent_basis
-from bksvd_cli.model.groups import refine
+from bksvd_cli.model.groups import filter_groups
 from bksvd_cli.model.presets import PASSES
 from bksvd_cli.parallel import threads
 from bksvd_cli.restore.adapt import adapt
@@ -45,12 +45,13 @@ def cases(pictures):
         truth = np.einsum("pc,ijc->pij", basis / SIGMA, crops[3 * len(crops) // 4])
         noisy, settings = with_noise(truth, 1, seed), DenoiseSettings(quality=Quality.FAST)
         fitted = adapt([(noisy[0], None)], settings, colour=len(noisy) > 1)
-        yield truth, noisy, restore_planes(noisy, fitted).planes
+        yield truth, noisy, restore_planes(noisy, fitted)
 
 
 def merit(passes, examples, price):
     errors = [
-        np.mean((refine(pilot, noisy, passes) - truth) ** 2) for truth, noisy, pilot in examples
+        np.mean((filter_groups(pilot, noisy, passes) - truth) ** 2)
+        for truth, noisy, pilot in examples
     ]
     return -10 * np.mean(np.log10(errors)) - price * np.log2(sum(p.cost for p in passes))
 
