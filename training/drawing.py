@@ -35,7 +35,8 @@ def blur(image: Samples, width: float) -> Floats:
 
 def resized(image: Samples, side: int, method: Image.Resampling) -> Floats:
     planes = np.moveaxis(np.atleast_3d(image), 2, 0).astype(np.float32, order="C")
-    return np.dstack([Image.fromarray(plane).resize((side, side), method) for plane in planes])
+    pictures = (Image.fromarray(plane).resize((side, side), method) for plane in planes)
+    return np.dstack(list(map(np.asarray, pictures)))
 
 
 def clouds(random: Random, slope: float) -> Floats:

@@ -58,7 +58,7 @@ def _white(random: Random, scene: Floats) -> Pair:
         fine = blur(normal(random, SIDE, SIDE, 1), random.uniform(0.2, 0.6))
         scene = scene + fine / fine.std() * between(random, 0.7, 4)
     depth = _depth(random)
-    noisy = scene + sigma * depth * normal(random, *scene.shape)
+    noisy: Samples = scene + sigma * depth * normal(random, *scene.shape)
     noisy = rounded(noisy) if sigma > 1 and chance(random, 0.3) else noisy
     return Pair("white", scene, noisy, sigma if depth.size == 1 else None)
 
@@ -132,19 +132,16 @@ def _published(random: Random, pair: Pair) -> Pair:
 
     def edited(image: Floats) -> Floats:
         if sepia and image.shape[2] > 1:
-            image = image @ LUMA[:, None] * np.float32([1 + sepia, 1, 1 - 1.5 * sepia])
+            image = image @ LUMA[:, None] * np.array([1 + sepia, 1, 1 - 1.5 * sepia], "f4")
         image = resized(image[:side, :side], SIDE, Resampling.BICUBIC)
         return ((image + amount * (image - blur(image, width)) - 128) * contrast + 128).clip(0, 255)
 
     noisy = edited(pair.noisy)
     if chance(random, 0.6):
         noisy = jpeg(noisy, random.uniform(60, 95), int(random.integers(3)))
-        shift = tuple(
-            random.integers(8, size=2)
-        )  # Cropped, so that the JPEG's blocks lie anywhere.
-        return Pair(
-            pair.kind, *(np.roll(image, shift, (0, 1)) for image in (edited(pair.truth), noisy))
-        )
+        shift = tuple(random.integers(8, size=2))  # Cropped, so that its blocks lie anywhere.
+        truth, noisy = (np.roll(image, shift, (0, 1)) for image in (edited(pair.truth), noisy))
+        return Pair(pair.kind, truth, noisy)
     return Pair(pair.kind, edited(pair.truth), np.rint(noisy))
 
 
@@ -155,7 +152,7 @@ def _framed(random: Random, pair: Pair, photos: scenes.Photos) -> Pair:
     )
     inside = np.zeros((SIDE, SIDE, 1), bool)
     inside[top : SIDE - bottom, left : SIDE - right] = True
-    around = np.full_like(pair.truth, random.choice([0, 16, 255, random.integers(256)]))
+    around = np.full_like(pair.truth, random.choice([0, 16, 255, int(random.integers(256))]))
     if chance(random, 0.3):
         around = scenes.page(random, photos)[..., : around.shape[2]]
     quiet = around + normal(random, *around.shape) * random.uniform(0, 1.5) * chance(random, 0.5)

@@ -56,7 +56,7 @@ def lesson_of(
     targets = np.concatenate([np.pad(step, ((0, missing), (0, 0), (0, 0))) for step in steps])
     return [
         *(array.astype(np.float16) for array in (facts, clues, targets)),
-        np.float32([weight / count]),
+        np.array([weight / count], np.float32),
     ]
 
 

@@ -38,7 +38,7 @@ def load_photos(folder: Path) -> list[Samples]:
 
 def photograph(random: Random, photos: Photos, *, soft: bool = False) -> Floats:
     """`soft` is as a camera sees at full size; otherwise it is mostly reduced, and sharp."""
-    pixels = photos[random.integers(len(photos))]
+    pixels = photos[int(random.integers(len(photos)))]
     enlarged = chance(random, 0.45 if soft else 0.05)
     side = SIDE / random.uniform(1, 2) if enlarged else SIDE * between(random, 1, 3)
     side = min(int(side), *pixels.shape[:2])
@@ -70,7 +70,7 @@ def busy(random: Random, photos: Photos) -> Floats:
 
 def dead_leaves(random: Random, photos: Photos) -> Floats:
     """Discs or bars of all sizes, one over another."""
-    colours = photos[random.integers(len(photos))].reshape(-1, 3)
+    colours = photos[int(random.integers(len(photos)))].reshape(-1, 3)
     canvas, least = Image.new("RGB", (2 * SIDE, 2 * SIDE), "grey"), random.uniform(2.5, 16)
     pen, thickness = ImageDraw.Draw(canvas), random.choice([0, 0.25, 1])
     count = int((2 * SIDE / least) ** 2 / 4)
@@ -129,7 +129,8 @@ def page(random: Random, photos: Photos) -> Floats:
         pen.text((random.uniform(0, 60), top), line, ink, font)
     sheet = sheet.rotate((zoom - 1) * random.normal(), Resampling.BICUBIC, fillcolor=paper)
     image = blur(np.asarray(sheet.reduce(zoom)), random.uniform(0.1, 0.5 * zoom))[..., None]
-    image = paper + (image - paper) * (1 - chance(random, 0.4) * random.uniform(0, 0.7, 3))
+    inks = 1 - chance(random, 0.4) * random.uniform(0, 0.7, 3)
+    image = (paper + (image - paper) * inks).astype(np.float32)
     if chance(random, 0.4):
         corner = np.s_[: SIDE // 2, SIDE // 3 :]
         image[corner] = photograph(random, photos)[corner]
@@ -155,8 +156,8 @@ def micrograph(random: Random, photos: Photos) -> Floats:
             path = random.uniform(0, 2 * SIDE, 2) + 4 * np.c_[np.cos(turns), np.sin(turns)].cumsum(
                 0
             )
-            light, thickness = random.lognormal(0, 0.6), int(random.integers(1, 5))
-            ImageDraw.Draw(canvas).line(path.ravel().tolist(), light, thickness)
+            glow, thickness = random.lognormal(0, 0.6), int(random.integers(1, 5))
+            ImageDraw.Draw(canvas).line(path.ravel().tolist(), glow, thickness)
         layers.append(np.asarray(canvas.reduce(2)))
     if chance(random, 0.5):
         heights = random.lognormal(0, 0.7, int(between(random, 15, 2000)))

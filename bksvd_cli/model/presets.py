@@ -43,6 +43,7 @@ ROUND_LIMITS = (3, 18)  # but each has a fixed cost.
 # Where patches take few atoms, only the most used are kept for coding: quicker, and as good.
 FEW_ATOMS, KEPT_ATOMS = 1.8, 192
 
+WIDE_WINDOW = (64, 64)  # In strong noise, the first pass gains from looking further.
 HALF_GRID = Grid(1, 2, 1)
 # Up to so many atoms a patch, code this grid. Half the patches lose 0.04 dB: a fair price at the
 # commonest noise levels, and wherever patches cost so much that light noise would be slow.
@@ -159,6 +160,8 @@ def schedule_for(
     if colour and correlated and quality is Quality.BALANCED:
         passes = _passes((32, 32), _BALANCED_CAMERA)
     passes = tuple(_resized(settings, change) for settings in passes)
+    if passes and atoms_per_patch < STRONG_NOISE and not correlated:
+        passes = (replace(passes[0], window=WIDE_WINDOW), *passes[1:])
     # Colour differences are faint and smooth however sharp the brightness is.
     coarse = COARSE_GRIDS[quality] if colour or atoms_per_patch < light else None
     if quality is Quality.BEST:

@@ -28,7 +28,7 @@ BOUND = 1.0  # No pixel is moved by more than this many standard deviations of t
 MOST_VARIANCE = 1.5
 # Where most of the noise stays, the network would take a picture's own grain for more of it. So a
 # correction is shrunk by the square of the variance that is left, over this blur.
-CAUTION, CAUTION_WIDTH = 1.5, 12.0
+CAUTION, CAUTION_WIDTH = 1.25, 12.0
 # The rest are part of what the network was trained on.
 DETAILS = ((3, 1.5), (15, 0.4))  # The width of a box, and a factor on what its mean lacks.
 CLUES = 1 + len(DETAILS)
@@ -153,19 +153,23 @@ def _outputs(scene: RefinerInput) -> Floats:
     return outputs[:, :height, :width]
 
 
-def _turned(planes: Floats, turn: int) -> Floats:
-    """Half a turn for the first bit, and a transposition for the second. It is its own inverse."""
-    planes = planes[..., :: 1 - 2 * (turn & 1), :: 1 - 2 * (turn & 1)]
-    return planes.swapaxes(-1, -2) if turn & 2 else planes
+def _turned(planes: Floats, turn: int, *, back: bool = False) -> Floats:
+    """By its bits: half a turn, a transposition, and a mirror image; or the way `back`."""
+    planes = planes[..., ::-1] if turn & 4 and back else planes
+    planes = planes[..., ::-1, ::-1] if turn & 1 else planes
+    planes = planes.swapaxes(-1, -2) if turn & 2 else planes
+    return planes[..., ::-1] if turn & 4 and not back else planes
 
 
 def refine(scene: RefinerInput, turns: int = 1) -> Refined:
-    """The network is shown up to four `turns` of the scene, and its answers are averaged."""
+    """The network is shown up to eight `turns` of the scene, and its answers are averaged."""
     parts, count = [], len(scene.estimate)
     together = count if count == COLOUR_CHANNELS else 1
     for first in range(0, count, together):
         own = scene.of_planes(slice(first, first + together))
-        outputs = reduce(np.add, (_turned(_outputs(own.turned(t)), t) for t in range(turns)))
+        outputs = reduce(
+            np.add, (_turned(_outputs(own.turned(t)), t, back=True) for t in range(turns))
+        )
         outputs /= turns
         raw, spread, share = np.split(outputs, [len(own.estimate), 2 * len(own.estimate)])
         blend = np.zeros((len(raw), 1, 1), np.float32)
