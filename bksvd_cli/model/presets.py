@@ -58,7 +58,7 @@ GRIDS = (
 )
 COARSE_GRIDS = {Quality.FAST: Grid(1, 8, 3), Quality.BALANCED: Grid(1, 3, 1), Quality.BEST: Grid()}
 GRADES = {Quality.FAST: 0.0, Quality.BALANCED: 0.6, Quality.BEST: 1.3}
-TURNS = {Quality.FAST: 0, Quality.BALANCED: 1, Quality.BEST: 4}
+TURNS = {Quality.FAST: 0, Quality.BALANCED: 1, Quality.BEST: 8}
 
 # Columns: size, members, step, pixel_ridge, patch_share, trust, guide_noise, leave, taper.
 _BALANCED_GREY = (
