@@ -14,6 +14,7 @@ from bksvd_cli.files.reader import ImageFile
 DEPTHS: dict[str, np.dtype[Any]] = {"8": BYTE, "16": WORD, "float": SINGLE}
 # Unclipped noise carries floats past black and white by up to this share of the range.
 OVERSHOOT = 0.75
+FEWEST_STEPS = 4096  # Across the values. On a large offset, single floats would have fewer.
 SURVEY_SIDE = 1024
 
 
@@ -53,6 +54,9 @@ def convert(source: Layout, depth: str, values: tuple[float, float]) -> Conversi
     """To `--depth`. Floats keep the file's units; integers span their type."""
     target = replace(source, dtype=DEPTHS[depth], top=None)
     if target.limits is None:
+        step = np.spacing(np.float32(max(map(abs, values)))) if source.limits else 0
+        if values[1] > values[0] and step > (values[1] - values[0]) / FEWEST_STEPS:
+            target = replace(target, dtype=np.dtype(np.float64))
         fits = source.nodata is not None and abs(source.nodata) <= float(np.finfo(SINGLE).max)
         return Conversion(source, replace(target, key=None, nodata=source.nodata if fits else None))
     black, white = (

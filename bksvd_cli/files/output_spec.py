@@ -97,6 +97,8 @@ def output_spec(
     own = format.is_like(picture.format)
     layouts = [plane.layout for plane in picture.planes]
     by_data = depth in ("8", "16") or (not own and any(layout.inverted for layout in layouts))
+    wide = any(layout.limits and layout.dtype.itemsize > WORD.itemsize for layout in layouts)
+    by_data = by_data or (wide and depth == "float")
     try:
         format.codec()  # Its library may be missing.
         if format.sensor_data and (depth or not own):

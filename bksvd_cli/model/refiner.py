@@ -24,11 +24,12 @@ from bksvd_cli.parallel import ordered_map
 
 CELL = 8  # Pixels: a side must be a multiple of the network's coarsest step.
 BOUND = 1.0  # No pixel is moved by more than this many standard deviations of the noise.
-# Where nothing can be removed the error is the noise, and it is never far more.
-MOST_VARIANCE = 1.5
+MOST_VARIANCE = 1.0  # Where nothing can be removed, the error is the noise.
 # Where most of the noise stays, the network would take a picture's own grain for more of it. So a
 # correction is shrunk by the square of the variance that is left, over this blur.
 CAUTION, CAUTION_WIDTH = 1.25, 12.0
+HELPFUL = 0.6  # The share of the joint estimate that neighbours of the same scene are given.
+LEADS = (-0.15, 0.0)  # In log variance: from where the still's answer stands, to where the stack's.
 # The rest are part of what the network was trained on.
 DETAILS = ((3, 1.5), (15, 0.4))  # The width of a box, and a factor on what its mean lacks.
 CLUES = 1 + len(DETAILS)
@@ -162,7 +163,23 @@ def _turned(planes: Floats, turn: int, *, back: bool = False) -> Floats:
 
 
 def refine(scene: RefinerInput, turns: int = 1) -> Refined:
-    """The network is shown up to eight `turns` of the scene, and its answers are averaged."""
+    """The network is shown up to eight `turns` of the scene, and its answers are averaged.
+
+    A plane whose neighbours help little is also refined as a still, and the surer answer prevails.
+    """
+    refined = _answer(scene, turns)
+    if scene.joint is None:
+        return refined
+    step = scene.joint / scene.unit
+    if np.vdot(refined.blend, step) > HELPFUL * np.vdot(step, step):
+        return refined
+    still = _answer(scene._replace(joint=None, neighbours=None), turns)
+    lead = float(np.log(still.variance / refined.variance).mean())
+    weight = np.float32(np.interp(lead, LEADS, (0, 1)))
+    return Refined(*(b + weight * (a - b) for a, b in zip(refined, still, strict=True)))
+
+
+def _answer(scene: RefinerInput, turns: int) -> Refined:
     parts, count = [], len(scene.estimate)
     together = count if count == COLOUR_CHANNELS else 1
     for first in range(0, count, together):

@@ -62,7 +62,17 @@ def test_the_line_says_what_happened(tmp_path):
     assert lines.count("left nearly as it was") == 1
     assert "15 NaN" in lines
     assert "Structure" not in lines
-    assert "Structure" in bksvd("denoise", "in/holed.tif", "--sigma", 40, cwd=tmp_path).stderr
+    assert "Structure" in bksvd("denoise", "in/holed.tif", "--sigma", 90, cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize(("offset", "kind"), [(100, "f4"), (2**30, "f8")])
+def test_few_counts_keep_their_fractions_on_any_offset(tmp_path, offset, kind):
+    counts = random().poisson(CLEAN / 100)
+    tifffile.imwrite(tmp_path / "a.tif", np.int32(counts + offset))
+    bksvd("denoise", "a.tif", "-o", "b.tif", cwd=tmp_path, status=0)
+    result = tifffile.imread(tmp_path / "b.tif")
+    assert result.dtype == kind
+    assert rms(result - offset, CLEAN / 100) < 0.4 * rms(counts, CLEAN / 100)
 
 
 def test_premultiplied_alpha(tmp_path):

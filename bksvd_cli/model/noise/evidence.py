@@ -16,10 +16,12 @@ from bksvd_cli.model.noise.flat import brightness_bins
 from bksvd_cli.model.noise.model import ChannelGroup, NoiseSpectrum
 from bksvd_cli.model.noise.stabilising import centred_values, rotate
 from bksvd_cli.model.noise.survey import Survey
+from bksvd_cli.model.pyramid import box_means
 from bksvd_cli.parallel import ordered_map
 
 LEAST_SIDE, FEWEST_BLOCKS = 24, 16  # The gauge needs this much to see.
 UNEVEN, UNEVEN_SHARE = 0.25, 0.15  # Noise is uneven if this share is further off, in logarithms.
+RIM = 1  # Blocks. Beside an area without noise, the gauge reads low.
 TONES = 6
 
 
@@ -62,6 +64,8 @@ class Evidence:
             means += middles[:, None, None]
             varies = bands[0].powers[0, : means.shape[1], : means.shape[2]] > 0
             known = varies & levels.seen_blocks(part) & ~_constant_blocks(values)
+            inner = known & (box_means(known, 2 * RIM + 1) > 1 - 1e-3)
+            known = inner if 2 * inner.sum() > known.sum() else known
             return bands, means, _clipped_shares(part, surveys), known
 
         bands, means, clipped, known = zip(*mapper(split, parts), strict=True)

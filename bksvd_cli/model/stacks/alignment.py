@@ -41,8 +41,11 @@ class Guide:
         """About how far the scene has moved, down and across; None if it is another scene."""
         scores = np.fft.irfft2(other._spectrum * self._spectrum.conj())
         peak = np.unravel_index(scores.argmax(), scores.shape)
-        if scores[peak] < ALIKE and min(self.strength, other.strength) > FAINT:
+        weaker, stronger = sorted((self.strength, other.strength))
+        if scores[peak] < ALIKE and weaker > FAINT:
             return None
+        if scores[peak] < SURE and weaker < FAINT / 2 and stronger > 2 * FAINT:
+            return None  # An empty frame beside a full one.
         if scores[peak] < SURE:
             return 0, 0
         pairs = zip(peak, scores.shape, strict=True)

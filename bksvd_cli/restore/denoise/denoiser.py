@@ -116,14 +116,18 @@ class Denoiser:
             )
             if with_std:
                 std = refinement.stds_for(variance + np.square((1 - share) * correction))
+                unreduced = np.maximum(std, refinement.stds_for(np.ones_like(variance)))
             if share or joint:
                 values = values + refinement.change_for(blend + np.float32(share) * correction)
 
         if tile.seen is not None:
             noisy = np.where(tile.seen, noisy, values)
         if not settings.follows_paper:
+            shrunk = values.copy() if with_std else values
             for plane, before, channel in zip(values, noisy, group.channels, strict=True):
                 keep_flux(plane, before, channel.sigma)
+            if std is not None:  # What a source gets back has its noise in it.
+                std = np.minimum(np.hypot(std, values - shrunk, dtype=np.float32), unreduced)
             if not group.is_correlated and (plain := plain_areas(noisy, group)) is not None:
                 np.copyto(values, noisy, where=plain)
         if settings.keep_grain:

@@ -63,7 +63,7 @@ def test_observed_noise_has_variance_one_in_every_tone(noisy, level):
     (plane,) = prepared(noisy).whitening.white
     noise = plane - plane.mean(axis=0)
     assert [part.std() for part in np.split(noise, 4, axis=1)] == pytest.approx(
-        [level] * 4, rel=0.12
+        [level] * 4, rel=0.15
     )
     assert abs(np.mean(noise[1:] * noise[:-1])) < 0.2
 

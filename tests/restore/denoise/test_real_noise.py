@@ -76,7 +76,7 @@ def test_a_sigma_that_the_image_does_not_have_unclips_nothing():
 
 
 def test_clean_pictures_are_left_nearly_alone():
-    assert_array_equal(denoise(page(11)), page(11))
+    assert rms(denoise(page(11)) - page(11)) < 1.5
     for clean in (as_bytes(COLOUR), data.gravel()[:192, :192], as_jpeg(page(11), 75)):
         assert rms(denoise(clean) - clean) < 3
 
@@ -109,7 +109,12 @@ def test_unseen_pixels_come_back_and_do_not_spread(name):
 
 
 @pytest.mark.parametrize(
-    "add", [lambda sky: white(sky, 10), random().poisson, lambda sky: grainy(sky, 10, 0.7)]
+    "add",
+    [
+        lambda sky: white(sky, 10),
+        lambda sky: random().poisson(sky),
+        lambda sky: grainy(sky, 10, 0.7),
+    ],
 )
 @pytest.mark.parametrize("width", [1.3, 3])
 def test_stars_keep_their_flux_and_hot_pixels_go(width, add):

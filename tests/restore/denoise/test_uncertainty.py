@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 from skimage import data
 
 from bksvd_cli import denoise
+from tests.scenes.noisy import star_field
 
 
 @pytest.mark.parametrize("quality", ["fast", "balanced", "best"])
@@ -22,6 +23,14 @@ def test_far_above_the_noise_nothing_is_removed_and_the_deviation_says_so():
     rng = np.random.default_rng(0)
     _, deviation = denoise(rng.normal(1e4 * rng.random((64, 64)), 1), sigma=1, return_std=True)
     assert 0.7 < np.median(deviation) < 1.25
+
+
+@pytest.mark.parametrize("flux", [700, 15_000])
+def test_the_interval_holds_at_the_peaks_of_stars(flux):
+    sky, places = star_field(2.6, np.full(144, flux), sky=400)
+    result, std = denoise(np.random.default_rng(1).poisson(sky), return_std=True)
+    peaks = tuple(np.rint(places).astype(int).T)
+    assert 0.8 < np.mean(np.abs(result - sky)[peaks] < 1.645 * std[peaks]) < 0.98
 
 
 def test_a_tiny_image_has_a_deviation():
