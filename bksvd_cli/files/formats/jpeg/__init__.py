@@ -59,8 +59,8 @@ KIND_BITS, PREVIEWS = 0xFFFFFF, range(0x010000, 0x020000)
 VIDEO = re.compile(rb"ftyp(?:mp4[12]|isom|qt  )|MotionPhoto_Data")
 
 
-class View(NamedTuple):
-    """One JPEG stream of the file; a stereo camera writes two."""
+class ViewHeader(NamedTuple):
+    """What precedes the pixels in one JPEG stream of the file; a stereo camera writes two."""
 
     layout: Layout
     segments: Sequence[Segment]
@@ -69,7 +69,7 @@ class View(NamedTuple):
 
 
 class JpegStructure(NamedTuple):
-    views: Sequence[View]
+    views: Sequence[ViewHeader]
     gain_map: GainMap | None
 
 
@@ -121,7 +121,7 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     return Contents(planes, metadata, JpegStructure(kept, gain_map), lossy=not first.lossless)
 
 
-def _view(data: bytes, budget: PixelBudget) -> View:
+def _view(data: bytes, budget: PixelBudget) -> ViewHeader:
     segments, starts = zip(*_segments(data), strict=True)
     header = next((segment for segment in segments if segment.marker in FRAME_HEADERS), None)
     if header is None:
@@ -135,13 +135,13 @@ def _view(data: bytes, budget: PixelBudget) -> View:
     budget.spend(layout, stored_bytes=len(data))
     if header.marker < FIRST_ARITHMETIC_HEADER and height * width > PIXELS_PER_BYTE * len(data):
         raise damaged(f"it declares {width}x{height} pixels but has only {len(data):,} bytes")
-    view = View(layout, segments, header.marker == LOSSLESS_HEADER)
+    view = ViewHeader(layout, segments, header.marker == LOSSLESS_HEADER)
     if not _pillow_codes(view) and data.find(END, starts[-1]) < 0:  # imagecodecs would pad it.
         raise EOFError
     return view
 
 
-def _pillow_codes(view: View) -> bool:
+def _pillow_codes(view: ViewHeader) -> bool:
     return view.layout.bits == 8 and not view.lossless
 
 
@@ -161,7 +161,7 @@ def _index(data: bytes) -> list[tuple[int, int, int]]:
     return []
 
 
-def _auxiliary(kind: int, data: bytes, first: View) -> str | None:
+def _auxiliary(kind: int, data: bytes, first: ViewHeader) -> str | None:
     """What a further picture is; None for one in its own right."""
     if kind & KIND_BITS in VIEW_KINDS:
         return None
@@ -174,7 +174,7 @@ def _auxiliary(kind: int, data: bytes, first: View) -> str | None:
     return auxiliary_name(b"".join(words).decode("latin-1"))
 
 
-def _decode(data: bytes, view: View) -> Raster:
+def _decode(data: bytes, view: ViewHeader) -> Raster:
     if not _pillow_codes(view):
         import imagecodecs
 
@@ -212,7 +212,7 @@ def _encode(pixels: Samples, layout: Layout, lossless: bool) -> bytes:
 
 
 def write(stream: BinaryIO, output: Output) -> None:
-    views: Sequence[View | None] = output.native.views if output.native else [None]
+    views: Sequence[ViewHeader | None] = output.native.views if output.native else [None]
     gain_map = output.native.gain_map if output.native and output.metadata.copies else None
     gains = gain_map.for_output(output, QUALITY) if gain_map else b""
     heads, bodies, kinds = [], [], [view.kind if view else 0 for view in views]
