@@ -34,6 +34,7 @@ class Prepared:
         seen: (height, width); None if all was.
         strengths: for each plane, the factor on its noise.
         tail_power: the mean variance that was cut off the noise's heavy tails.
+        given: as in `Preparer`.
         hot: (height, width, channels), the samples that --hot-pixels fills.
     """
 
@@ -42,6 +43,7 @@ class Prepared:
     seen: Flags | None
     strengths: Doubles
     tail_power: float
+    given: float = 1.0
     hot: Flags | None = None
 
     @cached_property
@@ -97,7 +99,7 @@ class Refinement:
         removed = self._towards(tile.stabiliser.values)
         if tile.seen is not None:
             removed *= tile.seen
-        unit = tile.depth * np.float32(math.sqrt(len(values) / len(tile.strengths)))
+        unit = tile.depth * np.float32(tile.given * math.sqrt(len(values) / len(tile.strengths)))
         more = (self._towards(tile.values_for(joint[0])), joint[1]) if joint else ()
         self.scene = RefinerInput(
             removed, tile.stabiliser.planes_of(values), unit, tile.whitening.levels, grade, *more
@@ -132,6 +134,7 @@ class Preparer:
     Attributes:
         gauged: parts of the series, if the gauge is to read each tile; else the model is followed.
         stack: each frame may have a level of its own.
+        given: --sigma over the measured level. `strength` includes it, and the refiner believes it.
     """
 
     group: ChannelGroup
@@ -139,6 +142,7 @@ class Preparer:
     stack: bool = False
     strength: float = 1.0
     chroma: float = 1.0
+    given: float = 1.0
 
     @cached_property
     def contrast(self) -> gauge.Contrast:
@@ -167,7 +171,8 @@ class Preparer:
             if depth is None and self.gauged:
                 depth = self._gauged_depth(frame, stabiliser, model[:, 0])
             whitening = FlatWhitening(stabiliser.planes, model[:, 0], depth, strengths)
-        return Prepared(stabiliser, whitening, seen, strengths, tail_power)
+        given = min(max(self.given, LEAST_STRENGTH), 1 / LEAST_STRENGTH)
+        return Prepared(stabiliser, whitening, seen, strengths, tail_power, given)
 
     def _gauged_levels(self, frame: Frame, bands: Sequence[Bands]) -> Floats:
         readable = levels.seen_blocks(frame)

@@ -78,7 +78,7 @@ class SeriesNoise:
                 else []
             )
             chroma = settings.chroma if series.colour else 1.0
-            preparers.append(Preparer(group, parts, series.count > 1, strength, chroma))
+            preparers.append(Preparer(group, parts, series.count > 1, strength, chroma, factor))
         model = model.scaled([factor] * len(preparers))
         found = cls(sample, settings, model, tuple(preparers), stated, blind)
         if (
@@ -170,6 +170,17 @@ class SeriesNoise:
 
 
 def _checked(model: NoiseModel, series: Series) -> NoiseModel:
+    for_mosaic = any(group.is_mosaic for group in model.groups)
+    if for_mosaic and not series.cells:
+        raise ImageError(
+            "the noise model is for a colour mosaic, but the image is not taken for one",
+            "Declare it with --bayer, or estimate the model from an image of the same kind",
+        )
+    if series.cells and len(model.channels) != series.shape[2]:
+        raise ImageError(
+            "the image is a colour mosaic, but the noise model is not for one",
+            "Estimate the model from an image of the same kind, or pass --bayer none",
+        )
     if len(model.channels) != series.shape[2]:
         raise ImageError(
             f"the noise model is for {len(model.channels)} channel(s), "

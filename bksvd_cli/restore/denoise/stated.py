@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bksvd_cli.errors import ImageError
 from bksvd_cli.frames import Box, Doubles, Floats, NoiseMap, Samples
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.model import NoiseModel
@@ -60,6 +61,11 @@ def following(model: NoiseModel, stated: NoiseMap, sample: Sample) -> NoiseModel
         for i, box in sample.places
     ]
     squares = np.ma.masked_invalid(np.square(np.concatenate(stds), dtype=np.float64))
+    if model.sigma and not squares.count():
+        raise ImageError(
+            "the noise map has no finite value for it",
+            "Give standard deviations, or leave out --noise-map",
+        )
     sigmas = iter(np.sqrt(squares.mean(axis=0).filled(0)).tolist())
     groups = []
     for group in model.groups:
