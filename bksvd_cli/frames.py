@@ -164,6 +164,12 @@ class Series:
             return self.names
         return COLOUR_NAMES.get(self.shape[2], ()) if self.colour else ()
 
+    def count_pixels(self, flags: Flags) -> int:
+        """How many of the file's pixels have a flagged sample. In cells, each sample is a pixel."""
+        if self.cells:
+            return int(np.count_nonzero(flags)) * (self.shape[2] // flags.shape[2])
+        return int(np.count_nonzero(flags.any(axis=2)))
+
     def read(self, index: int, box: Box | None = None) -> Frame:
         return self.reader(index, box or self.box)
 

@@ -187,6 +187,7 @@ class DenoiseSettings(RestoreSettings):
 class InpaintSettings(RestoreSettings):
     denoise: bool = False
     grow: int = 0
+    bayer: Bayer | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

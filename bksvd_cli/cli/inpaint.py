@@ -5,6 +5,7 @@ from typing import Annotated
 
 from bksvd_cli.cli.options import (
     RESTORING,
+    BayerOption,
     Coding,
     Reading,
     Running,
@@ -54,6 +55,7 @@ def inpaint(
         bool, option(RESTORING, "--denoise", help="Remove the noise from the rest as well.")
     ] = False,
     neighbours: NeighboursOption = None,
+    bayer: BayerOption = None,
     sigma: Sigma = None,
     noise_model: NoiseModelOption = None,
     noise_map: NoiseMapOption = None,

@@ -14,6 +14,7 @@ from bksvd_cli.model.noise.stabilising import centred_values
 
 LEAST_SIDE, MOST_SIDE = 32, 256
 NEAR, FAR = 1.0, 4.0  # Blurs. Colour outlasts the wider one; noise and texture lose a factor of 16.
+LARGEST_SPAN = 1e38  # Of the values. A wider one overflows float32.
 LEAST_SHARE = 0.4  # Of the power near the three frequencies, that must lie on them.
 MOST_GREEN_GAP = 0.1  # Of that power. More between the two greens is stripes, or interlacing.
 
@@ -28,11 +29,8 @@ def bayer_pattern(parts: Sequence[Frame]) -> str | None:
         top, left = (max(side - MOST_SIDE, 0) // 4 * 2 for side in (height, width))
         part = part.crop(Box(top, left, top + MOST_SIDE, left + MOST_SIDE))
         seen = part.pixels if (unseen := part.unseen()) is None else part.pixels[~unseen]
-        if (
-            not seen.size
-            or not (span := float(seen.max()) - float(seen.min())) < np.inf
-            or not span
-        ):
+        span = float(seen.max()) - float(seen.min()) if seen.size else 0
+        if not 0 < span < LARGEST_SPAN:
             continue
         (plane,) = centred_values(part, np.array([seen.min()]), span)
         down, across = (1 - 2 * (np.arange(n, dtype=np.float32) % 2) for n in plane.shape)

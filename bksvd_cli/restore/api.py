@@ -115,6 +115,7 @@ def inpaint(  # type: ignore[misc]
     *,
     denoise: bool = False,
     grow: int = 0,
+    bayer: str | None = None,
     neighbours: int | None = None,
     noise_model: NoiseModel | None = None,
     noise_map: ArrayLike | None = None,
@@ -143,6 +144,7 @@ def inpaint(  # type: ignore[misc]
             what is NaN, infinite, or masked in a masked array is filled.
         denoise: restore the other pixels too. Otherwise they come back as they were.
         grow: widen the mask by this many pixels.
+        bayer: a colour mosaic's pattern, such as "RGGB", or "none"; found from the pixels if None.
         neighbours: how many frames on each side may help; 0 fills each alone.
         noise_model: from `estimate_noise`, for `denoise` to use in place of measuring.
         noise_map, no_refine: for `denoise` too, as in the function of that name.
@@ -198,6 +200,7 @@ def estimate_noise(
     Args:
         image: (height, width), or (height, width, channels) with up to four channels.
         noise: "auto", or the kind to assume: "white", "poisson" or "correlated".
+        bayer: a colour mosaic's pattern, such as "RGGB", or "none"; found from the pixels if None.
         method: "greedy", "sequential" and "variational" give the paper's estimate (eq. 53).
         channel_axis: for any other shape; the axes before the last two others are frames.
         axes: in its place, the name of every axis, such as "ZYX", "TCYX" or "T,C=2,Y,X".

@@ -15,12 +15,18 @@ from bksvd_cli.settings import Bayer
 PART_SIDE, MOST_PARTS = 256, 4  # Enough to see a filter's pattern.
 
 
-def packed(plane: Samples, padding: float = 0) -> Samples:
-    """From (height, width) or (height, width, 1). Cells past an odd side get `padding`."""
+def packed(plane: Samples, padding: float | None = 0, corner: Box | None = None) -> Samples:
+    """From (height, width) or (height, width, 1), which lies at `corner` or starts on a cell.
+
+    Cells that are cut get `padding`; with None, the nearest sample of the same colour.
+    """
     height, width = plane.shape[:2]
-    extra = (0, height % 2), (0, width % 2)
-    even = np.pad(plane.reshape(height, width), extra, constant_values=padding)
-    return np.dstack(list(apart(even)))
+    top, left = (corner.top % 2, corner.left % 2) if corner else (0, 0)
+    extra = (top, (top + height) % 2), (left, (left + width) % 2)
+    plane = plane.reshape(height, width)
+    if padding is None:
+        return np.dstack(list(apart(np.pad(plane, extra, "reflect"))))
+    return np.dstack(list(apart(np.pad(plane, extra, constant_values=padding))))
 
 
 def _unpacked(cells: Samples) -> Samples:
@@ -31,8 +37,11 @@ def cells_over(box: Box) -> Box:
     return Box(box.top // 2, box.left // 2, -(-box.bottom // 2), -(-box.right // 2))
 
 
-def with_pattern(series: Series, bayer: Bayer | None) -> Series:
-    """With the mosaic that the user declares, else the file's, else one that the pixels show."""
+def with_pattern(series: Series, bayer: Bayer | None, seen: Series | None = None) -> Series:
+    """With the mosaic that the user declares, else the file's, else one that the pixels show.
+
+    `seen` is the series with its damage marked, if it has any.
+    """
     if bayer is Bayer.NONE:
         return replace(series, mosaic=None)
     if bayer and series.shape[2] > 1:
@@ -43,7 +52,7 @@ def with_pattern(series: Series, bayer: Bayer | None) -> Series:
         return replace(series, mosaic=bayer or series.mosaic)
     places = list(sample_boxes(series, 0, PART_SIDE))
     some = places[:: -(-len(places) // MOST_PARTS)]
-    return replace(series, mosaic=bayer_pattern([series.read(*place) for place in some]))
+    return replace(series, mosaic=bayer_pattern([(seen or series).read(*at) for at in some]))
 
 
 def map_of_cells(series: Series, stated: NoiseMap) -> NoiseMap:
@@ -71,9 +80,10 @@ def as_cells(series: Series) -> Series:
         hidden = packed(
             np.broadcast_to(False if frame.hidden is None else frame.hidden, shape), True
         )
-        return Frame(packed(frame.pixels), nodata, hidden if hidden.any() else None)
+        return Frame(packed(frame.pixels, None), nodata, hidden if hidden.any() else None)
 
-    shape, names = (*cells_over(series.box).shape, 4), tuple(series.mosaic)
+    shape = (*cells_over(series.box).shape, 4)
+    names = tuple("R/B" if place.isdigit() else place for place in series.mosaic)
     std = series.stated_std and map_of_cells(series, series.stated_std)
     return replace(
         series, reader=read, shape=shape, mosaic=None, names=names, cells=True, stated_std=std

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
+from bksvd_cli.errors import UsageError
 from bksvd_cli.frames import Box, Flags, NoiseMap, Region, Series
 from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.reports import Progress, no_progress
 from bksvd_cli.restore import mosaic
 from bksvd_cli.restore.denoise.denoiser import Denoiser
-from bksvd_cli.restore.inpaint.damage import nothing_to_fill_from
+from bksvd_cli.restore.inpaint.damage import nothing_to_fill_from, with_damage
 from bksvd_cli.restore.inpaint.inpainter import Inpainter
 from bksvd_cli.restore.stripes import Stripe, stripes_in, without_stripes
 from bksvd_cli.settings import DenoiseSettings, InpaintSettings, check_given_noise
@@ -38,10 +39,13 @@ class Restorer:
     ) -> "Restorer":
         """`masks` has one for each frame; without them, inpainting fills what has no value."""
         check_given_noise(settings, noise_model, noise_map)
-        if isinstance(settings, DenoiseSettings):
-            # A model of one channel says that the picture is no mosaic, unless its tags do.
-            grey = noise_model and len(noise_model.channels) == 1 and not settings.bayer
-            series = series if grey else mosaic.with_pattern(series, settings.bayer)
+        if not isinstance(noise_model, NoiseModel | None):
+            raise UsageError("noise_model must be what estimate_noise returns.")
+        # A model of one channel says that the picture is no mosaic, unless its tags do.
+        if settings.bayer or not (noise_model and len(noise_model.channels) == 1):
+            damaged = isinstance(settings, InpaintSettings) and masks is not None
+            seen = with_damage(series, masks) if damaged else None
+            series = mosaic.with_pattern(series, settings.bayer, seen)
         cells, noise = (
             mosaic.as_cells(series),
             noise_model or (noise_map and mosaic.map_of_cells(series, noise_map)),

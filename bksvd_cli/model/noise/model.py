@@ -242,7 +242,8 @@ class NoiseModel:
         names = self.names or [f"Channel {n + 1}" for n in range(len(self.channels))]
         if several:
             pairs = zip(names, map(_number, self.channel_sigmas), strict=True)
-            lines.append(f"By channel: {', '.join(f'{name} {sigma}' for name, sigma in pairs)}.")
+            part = "place in the colour mosaic" if self.groups[0].is_mosaic else "channel"
+            lines.append(f"By {part}: {', '.join(f'{name} {sigma}' for name, sigma in pairs)}.")
         for own_name, channel in zip(names, self.channels, strict=True):
             if not channel.curve.is_even:
                 name = own_name if several else "By brightness"

@@ -187,7 +187,8 @@ class Denoiser:
             for number, group in enumerate(noisy)
         ]
         for index in run:
-            canvas = Canvas(series.read(index, tile.outer), tile.inner.within(tile.outer), with_std)
+            frame = series.read(index, tile.outer)
+            canvas = Canvas(series, frame, tile.inner.within(tile.outer), with_std)
             for (group, coder), estimated in zip(noisy.items(), map(next, streams), strict=True):
                 canvas.put(
                     self.found.spans[group],

@@ -8,6 +8,7 @@ import numpy as np
 
 from bksvd_cli.errors import ImageError
 from bksvd_cli.frames import Box, Flags, Frame, Series
+from bksvd_cli.model.cells import apart, interleaved
 from bksvd_cli.model.pyramid import depths
 from bksvd_cli.restore.inpaint.coverage import tiles_around, tiles_to_fill
 from bksvd_cli.restore.tiles import Tile
@@ -30,8 +31,8 @@ class Damage:
     lost: Flags | None = None
 
     @classmethod
-    def of(cls, frame: Frame, mask: Flags | None, grow: int) -> "Damage":
-        """Without a mask, what is NaN or declared as no data is wanted."""
+    def of(cls, frame: Frame, mask: Flags | None, grow: int, *, cells: bool = False) -> "Damage":
+        """Without a mask, what is NaN or declared as no data is wanted. See `Series.cells`."""
         height, width, _ = frame.pixels.shape
         if mask is None:
             absent = Frame(frame.pixels, frame.nodata).unseen()
@@ -44,7 +45,11 @@ class Damage:
                 f"the mask is {mask.shape[1]}x{mask.shape[0]} but the image is {width}x{height}",
                 "Give a mask of the image's size",
             )
-        if grow:
+        if grow and cells:
+            places = np.moveaxis(np.broadcast_to(wanted, frame.pixels.shape), -1, 0)
+            grown = np.dstack(list(apart(_grown(interleaved(places), grow))))
+            wanted = grown if frame.hidden is None else wanted | (grown & ~frame.hidden)
+        elif grow:
             wanted = np.dstack([_grown(wanted[..., c], grow) for c in range(wanted.shape[2])])
         others = frame.unseen()
         unseen = wanted if others is None else _merged(wanted | others)
@@ -91,7 +96,7 @@ def with_damage(series: Series, masks: Sequence[Flags] | None, grow: int = 0) ->
     @lru_cache(1)
     def marked(index: int) -> Frame:
         frame, mask = series.read(index), None if masks is None else masks[index]
-        return Frame(frame.pixels, Damage.of(frame, mask, grow).unseen)
+        return Frame(frame.pixels, Damage.of(frame, mask, grow, cells=series.cells).unseen)
 
     return replace(series, reader=lambda index, box: marked(index).crop(box))
 

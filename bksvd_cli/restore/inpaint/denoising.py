@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bksvd_cli.frames import Box, Floats, Frame, Restored
+from bksvd_cli.frames import Box, Flags, Floats, Frame, Restored
 from bksvd_cli.model.pyramid import box_means
 from bksvd_cli.reports import Progress, part_of
 from bksvd_cli.restore.denoise.denoiser import Denoiser
@@ -23,6 +23,7 @@ def denoise_filled(
     denoiser: Denoiser,
     region: Box,
     *,
+    hidden: Flags | None,
     twice: bool,
     progress: Progress,
 ) -> Restored:
@@ -31,13 +32,14 @@ def denoise_filled(
     A fill repeats its neighbours' noise, which then looks like structure. So if `twice`, the fill
     is replaced by its denoised self, and the seen pixels are denoised once more.
     """
-    frame = Frame(filled.pixels, damage.unseen & ~damage.wanted)
+    hidden = None if hidden is None else hidden & ~damage.wanted
+    frame = Frame(filled.pixels, damage.unseen & ~damage.wanted, hidden)
     if twice:
         first = denoiser.restore(frame, None, False, part_of(progress, 0, 0.5)).pixels
         with np.errstate(invalid="ignore"):  # Unseen pixels may be infinite.
             noise = (frame.pixels - first) * (1 + STRETCH * _missing_shares(damage))
         np.add(first, noise, out=first, where=~damage.unseen)
-        frame, progress = Frame(first, frame.nodata), part_of(progress, 0.5, 1)
+        frame, progress = replace(frame, pixels=first), part_of(progress, 0.5, 1)
     result = denoiser.restore(frame, region, filled.std is not None, progress)
     deviation = result.std
     if deviation is not None and filled.std is not None:
@@ -46,12 +48,7 @@ def denoise_filled(
         # Roots first, since the squares of a file's values may not fit float32.
         beyond = np.sqrt(FILL_SHARE * np.maximum(own - sigmas, 0)) * np.sqrt(own + sigmas)
         deviation = np.hypot(deviation, np.hypot(beyond, sigmas * np.sqrt(NOISE_SHARE * shares)))
-    return replace(
-        result,
-        std=deviation,
-        filled=damage.crop(region).count(),
-        tally=result.tally.plus(filled.tally),
-    )
+    return replace(result, std=deviation, tally=result.tally.plus(filled.tally))
 
 
 def _missing_shares(damage: Damage) -> Floats:

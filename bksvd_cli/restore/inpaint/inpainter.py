@@ -1,7 +1,7 @@
 """Inpainting: learn from the pixels that were seen, fill the others, and denoise all if asked."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
@@ -86,19 +86,22 @@ class Inpainter:
             )  # fmt: skip
             return self.stack.with_lost_planes(index, filled, region, self.fillers)
 
+        done = damage
+        if damage.lost is not None and self.stack.can_bridge(index, self.fillers):
+            done = Damage(damage.wanted | damage.lost, damage.unseen)
+        count = self.seen.count_pixels(done.crop(box).wanted)
         if self.denoiser is None:
-            return fill(box, progress=progress)
+            return replace(fill(box, progress=progress), filled=count)
         outer = box.grown(2 * MARGIN, *whole.shape)
         filled = fill(outer, progress=part_of(progress, 0, FILLING_SHARE))
         scattered = damage.count() > TWICE_FROM * whole.area
-        damage = damage.crop(outer)
-        if damage.lost is not None and self.stack.can_bridge(index, self.fillers):
-            damage = Damage(damage.wanted | damage.lost, damage.unseen)
-        return denoise_filled(
-            filled, damage, self.denoiser.at(index, outer), box.within(outer),
+        denoised = denoise_filled(
+            filled, done.crop(outer), self.denoiser.at(index, outer), box.within(outer),
+            hidden=frame.crop(outer).hidden,
             twice=scattered and settings.effort is not Quality.FAST,
             progress=part_of(progress, FILLING_SHARE, 1),
         )  # fmt: skip
+        return replace(denoised, filled=count)
 
     @property
     def few_counts(self) -> bool:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import islice
 from threading import Lock
@@ -39,7 +38,7 @@ class Stack:
 
     def _read(self, index: int) -> tuple[Frame, Damage]:
         frame, mask = self._series.read(index), None if self._masks is None else self._masks[index]
-        return frame, Damage.of(frame, mask, self._grow)
+        return frame, Damage.of(frame, mask, self._grow, cells=self._series.cells)
 
     def read(self, index: int) -> tuple[Frame, Damage]:
         with self._lock:
@@ -156,7 +155,7 @@ class Stack:
                 if filled.std is not None and variance is not None:
                     std = np.moveaxis(np.sqrt(variance), 0, -1) * scale.unit
                     np.copyto(filled.std[target], std[source], where=lost[target])
-        return replace(filled, filled=Damage(damage.wanted | damage.lost, damage.unseen).count())
+        return filled
 
     def _between(self, index: int, filler: Filler, box: Box) -> Estimate:
         scale = filler.scale

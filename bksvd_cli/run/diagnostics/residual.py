@@ -16,11 +16,12 @@ class ResidualCheck:
         assert step.restorer
         residual, box = step.residual(), step.spec.region(step.series)
         if step.restorer.series.mosaic:
-            residual, box = packed(residual), cells_over(box)
+            residual, box = packed(residual, np.nan, box), cells_over(box)
         if (unseen := step.restorer.fitted.seen.read(step.frame, box).unseen()) is not None:
             residual[unseen] = np.nan
         if self._hot_pixels and step.after.filled:  # They were asked for, and are no noise either.
-            sizes = np.nan_to_num(abs(residual)).max(axis=2)
+            sizes = np.nan_to_num(abs(residual))
+            sizes = sizes if step.restorer.series.mosaic else sizes.max(axis=2)
             least = np.partition(sizes, -step.after.filled, axis=None)[-step.after.filled]
             residual[sizes >= least] = np.nan
         self._moments.add(residual)

@@ -32,8 +32,6 @@ def report_denoising(
     kind = max(denoisers, key=lambda denoiser: denoiser.sigma).noise.kind
     unseen = sum(tally.unseen for tally in tallies)
     result.figures.update(noise_kind=str(kind), unseen_pixels=unseen)
-    if any(restorer.series.mosaic for restorer in restorers):
-        result.notes.append("colour mosaic")
     if any(denoiser.found.follows_file for denoiser in denoisers):
         result.notes.append("as the file's error plane has it")
     if unseen:

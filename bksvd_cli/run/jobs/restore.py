@@ -98,6 +98,8 @@ def _write_outputs(
             if job.denoises:
                 report_denoising(restorers, tallies, result, residual=Role.RESIDUAL in task.writes)
                 report_stripes(restorers, result, transposed=picture.turn.swap)
+            if any(restorer.series.mosaic for restorer in restorers):
+                result.notes.append("colour mosaic")
 
         progress("Writing", 1)
         if isinstance(writer, StoreWriter):
