@@ -31,7 +31,10 @@ from bksvd_cli.run.tasks import Task
 
 HELD_PIXELS = 1 << 25  # Of the files that stay open, with what they have decoded.
 PARTS_HELD = 2  # Tasks come in order, but those at the seam of two parts may cross.
-ALONE = "Restored without the other files of --stack: those beside it are not of its size and type."
+ALONE = (
+    "Restored without the other files of --stack: "
+    "those beside it cannot be read, or are not of its size and type."
+)
 
 
 class _Opened(NamedTuple):

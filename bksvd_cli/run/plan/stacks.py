@@ -48,8 +48,9 @@ def as_stack(tasks: Sequence[Task], neighbours: int, shard: Shard | None) -> lis
             reads = dict(ordered[own].reads)
             for other in part:
                 theirs = ordered[other].reads
-                # One that is missing fails alone.
-                if other != own and all(path.exists() for path in theirs.values()):
+                # One that is missing, or has no noise map, fails alone.
+                complete = all(role in theirs for role in OWN if role in reads)
+                if other != own and complete and all(path.exists() for path in theirs.values()):
                     reads |= {f"{r}{other - own:+d}": theirs[r] for r in OWN if r in theirs}
             stacked.append(replace(ordered[own], reads=reads))
     return stacked
