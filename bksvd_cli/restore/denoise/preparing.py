@@ -229,9 +229,12 @@ def _stated_depth(stated: Floats, stabiliser: Stabiliser) -> Floats:
     """A map's level on the stabilised scale, over all channels. Gaps in it are bridged."""
     around = np.array([v - (v[0, 0] + blur(v - v[0, 0], TONE_WIDTH)) for v in stabiliser.values])
     units = stabiliser.units_at(stabiliser.values - around)
-    variances = np.mean(
-        [np.square(std / unit) for std, unit in zip(stated, units, strict=True)], axis=0
-    )
+    # A unit exceeds the noise of few photons. A map that agrees with the curve must still give 1.
+    shares = [
+        np.square(std / unit) + ANSCOMBE * np.square(channel.curve.gain / unit)
+        for std, unit, channel in zip(stated, units, stabiliser.channels, strict=True)
+    ]
+    variances = np.mean(shares, axis=0, dtype=np.result_type(stated, stabiliser.values))
     known = np.isfinite(variances)
     variances = (
         smooth_fill(np.where(known, variances, 0), known) if known.any() else np.ones(known.shape)

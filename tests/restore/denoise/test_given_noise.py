@@ -7,8 +7,8 @@ from bksvd_cli import denoise
 from bksvd_cli.errors import ImageError, UsageError
 from bksvd_cli.frames import Frame, Series
 from bksvd_cli.restore.restorer import Restorer
-from bksvd_cli.settings import InpaintSettings
-from tests.commands import noisy, rms
+from bksvd_cli.settings import DenoiseSettings, InpaintSettings
+from tests.commands import noisy, rms, scene
 
 
 @pytest.mark.parametrize("kind", ["poisson", "correlated"])
@@ -21,6 +21,16 @@ def test_a_low_sigma_is_not_undone_by_the_refiner(kind):
 def test_a_noise_map_without_any_value_is_refused(value):
     with pytest.raises(ImageError, match="noise map has no finite value"):
         denoise(noisy(), noise_map=np.full(noisy().shape, value))
+
+
+def test_a_true_map_of_few_photons_has_the_strength_of_the_curve():
+    light = scene(96, 96) / 100
+    counts = np.random.default_rng(0).poisson(light).astype(float)
+    series, stated = Series.of([Frame(counts[..., None])]), np.sqrt(light, dtype=np.float32)
+    restorer = Restorer.fit(series, DenoiseSettings(), noise_map=lambda _, box: stated[..., None])
+    (region,) = restorer.regions()
+    tally = region.restored.tally
+    assert tally.noise / tally.samples == pytest.approx(light.mean(), rel=0.08)
 
 
 def test_a_path_is_no_noise_model():
