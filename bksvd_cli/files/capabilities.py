@@ -13,6 +13,7 @@ ICC, EXIF, XMP = "ICC profile", "EXIF", "XMP"
 RESOLUTION, TEXT, TIMING, NODATA = "resolution", "text", "animation timing", "no-data value"
 MOSAIC, SPACING, NAMES = "Bayer pattern", "pixel sizes", "channel names"
 ACQUISITION, COLOUR_CODE = "the microscope's settings", "colour space code"
+AXES = "axes"
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,4 +58,8 @@ def carried(
         exif=metadata.exif if EXIF in held else None,
         xmp=metadata.xmp if XMP in held else None,
     )
-    return kept, [*lost, *metadata.copies, *metadata.particular]
+    # OME knows time and depth; any other axis has to become one of them.
+    if not all(axis in "TZ" for plane in planes for axis, _ in plane.place):
+        held.discard(capabilities.AXES)
+    particular = [name for name in metadata.particular if name not in held]
+    return kept, [*lost, *metadata.copies, *particular]

@@ -14,6 +14,7 @@ from typing import BinaryIO
 from bksvd_cli.errors import ImageError, UsageError
 from bksvd_cli.files.capabilities import (
     ACQUISITION,
+    AXES,
     COLOUR_CODE,
     EXIF,
     ICC,
@@ -115,7 +116,7 @@ LIF = Format(
     written_as=OME_TIFF)
 ZARR = Format(
     "OME-Zarr", "zarr_store", (".zarr", ".ome.zarr"), needs=("zarr", "zarr"), types=None,
-    channels=None, pages=True, mixed_pages=True, metadata=(SPACING, NAMES), regions=True,
+    channels=None, pages=True, mixed_pages=True, metadata=(SPACING, NAMES, AXES), regions=True,
     store=True)
 # fmt: on
 # The formats that are written, and then the others.

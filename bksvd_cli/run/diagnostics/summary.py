@@ -60,7 +60,9 @@ def report_stripes(restorers: Sequence[Restorer], result: Result, *, transposed:
     strongest = {s.direction.transposed if transposed else s.direction: s for s in stripes}
     for direction, stripe in strongest.items():
         remedy = "removed" if stripe.asked else f"(--stripes {direction} removes it)"
-        result.notes.append(f"banding of {stripe.std:.2g} along {direction} {remedy}")
+        size = float(f"{stripe.std:.2g}")  # So that 410 is not written as 4.1e+02.
+        found = f"banding of {size:g} along {direction} {remedy}"
+        result.notes.append(found if size else f"no banding along {direction}")
         result.figures.setdefault("banding", {})[str(direction)] = stripe.std
 
 

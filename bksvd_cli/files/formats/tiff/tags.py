@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from bksvd_cli.files.capabilities import AXES
 from bksvd_cli.files.formats.tiff import geo, imagej, ome
 from bksvd_cli.files.formats.tiff.pages import Code, Page, PageKind, Photometric
 from bksvd_cli.files.metadata import Metadata, exif, is_stamp
@@ -69,7 +70,7 @@ def dialect_of(tag: Tag) -> str | None:
         return None
     if imagej.is_description(tag):
         return "ImageJ metadata"
-    return "OME metadata" if ome.xml_in([tag]) else "axes" if _shaped(tag.text) else None
+    return "OME metadata" if ome.xml_in([tag]) else AXES if _shaped(tag.text) else None
 
 
 def _shaped(text: bytes) -> dict | None:
@@ -89,7 +90,7 @@ def describe(pages: Sequence[Page], axes: tuple[tuple[str, int], ...]) -> Metada
     from_camera = any(code in values for code in CAMERA)
     text_keys = TEXT_KEYS if from_camera else TEXT_KEYS | TEXT_KEYS_WITHOUT_EXIF
     particular = [PARTICULAR.get(tag.code) or dialect_of(tag) for tag in tags]
-    particular = [name for name in particular if name != "axes" or axes]
+    particular = [name for name in particular if name != AXES or axes]
     dropped = [DROPPED.get(tag.code) for page in pages for tag in page.tags]
     for page in pages:
         if page.role is PageKind.REDUCED and page.plane is None:
