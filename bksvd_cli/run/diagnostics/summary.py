@@ -32,8 +32,6 @@ def report_denoising(
     kind = max(denoisers, key=lambda denoiser: denoiser.sigma).noise.kind
     unseen = sum(tally.unseen for tally in tallies)
     result.figures.update(noise_kind=str(kind), unseen_pixels=unseen)
-    if any(restorer.series.mosaic for restorer in restorers):
-        result.notes.append("colour mosaic")
     if any(denoiser.found.follows_file for denoiser in denoisers):
         result.notes.append("as the file's error plane has it")
     if unseen:
@@ -62,7 +60,9 @@ def report_stripes(restorers: Sequence[Restorer], result: Result, *, transposed:
     strongest = {s.direction.transposed if transposed else s.direction: s for s in stripes}
     for direction, stripe in strongest.items():
         remedy = "removed" if stripe.asked else f"(--stripes {direction} removes it)"
-        result.notes.append(f"banding of {stripe.std:.2g} along {direction} {remedy}")
+        size = float(f"{stripe.std:.2g}")  # So that 410 is not written as 4.1e+02.
+        found = f"banding of {size:g} along {direction} {remedy}"
+        result.notes.append(found if size else f"no banding along {direction}")
         result.figures.setdefault("banding", {})[str(direction)] = stripe.std
 
 
