@@ -126,6 +126,8 @@ def test_a_task_that_is_computed_again_leaves_its_file_in_place_alone(tmp_path):
     path = save(tmp_path / "a.png", noisy())
     task = Task(Source(path, path), {Role.INPUT: path}, {Role.OUTPUT: Target(path)})
     spec = RestoreSpec(
+        stack=False,
+        axes=None,
         settings=DenoiseSettings(),
         fill=None,
         depth=None,

@@ -61,12 +61,14 @@ def fit_curves(survey: Survey) -> Candidates:
     points = _measure(survey.unclipped)
     # Zeros among photon counts look like clipping and are not, so both readings are tried.
     as_stored = points if survey.at_black.mean() < PILE else _measure(survey.unsaturated)
+    free = free_curve(as_stored) if len(as_stored.levels) > 1 else even
+    for counts in _count_curves(survey) if len(as_stored.levels) else ():
+        # An even sky fits both. That its variance is its mean is then no chance.
+        tolerance = np.clip(as_stored.distance(even), 2 * TEXTURE_ERROR, COUNTS_TOLERANCE)
+        if as_stored.distance(counts) < tolerance:
+            return Candidates(even, counts, free, evident=True)
     if len(as_stored.levels) < 2:
         return Candidates(even, even, even)
-    free = free_curve(as_stored)
-    for counts in _count_curves(survey):
-        if as_stored.distance(counts) < min(COUNTS_TOLERANCE, as_stored.distance(even)):
-            return Candidates(even, counts, free, evident=True)
     readings = [reading for reading in (as_stored, points) if len(reading.levels) > 1]
     lines = [(_line(reading), reading) for reading in readings]
     line, reading = min(lines, key=lambda pair: pair[1].distance(pair[0]))

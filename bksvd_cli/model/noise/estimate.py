@@ -29,6 +29,7 @@ PLAUSIBLE = 2.0  # A block whose finest detail is this many times the gauge's le
 # In logarithms: with no more between the coarse bands and the finest, it is white.
 WHITE_TILT = 0.2
 CLEARLY_BETTER = 0.7  # A curve with no law behind it must leave at most this share of the misfit.
+NO_WORSE = 1.1  # And one that the flat blocks speak for, at most this.
 TAIL_SIDE = 256  # Enough to count outliers.
 BORNE_OUT = 0.3  # A limit with less than this share of the samples that it should clip is none.
 EQUAL_PLANES = 0.15  # Planes whose levels differ less come from independent channels.
@@ -115,7 +116,7 @@ def _simplest_curves(
     chosen = even
     lawful = 2 * sum(evident) > len(candidates) and not correlated
     lawful = lawful and not evidence.unevenness(photons)[0]
-    if evidence.misfit(photons) < (1 if lawful else CLEARLY_BETTER) * evidence.misfit(even):
+    if evidence.misfit(photons) < (NO_WORSE if lawful else CLEARLY_BETTER) * evidence.misfit(even):
         chosen = photons
     if correlated or not evidence.unevenness(chosen)[0] or evidence.unevenness(free)[0]:
         return chosen
@@ -192,6 +193,7 @@ def _channel(survey: Survey, curve: Curve) -> Channel:
     )
     # Zeros among photon counts are true values.
     clipped = survey.at_white + (0 if curve.gain and black is None else survey.at_black)
+    clipped = clipped * (survey.black != survey.white)  # A constant channel is at no limit.
     sigma = math.sqrt(curve.variance(means).mean())
     darkest, brightest = np.quantile(means, USUAL_RANGE).tolist()
     return Channel(

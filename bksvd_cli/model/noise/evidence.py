@@ -20,7 +20,6 @@ from bksvd_cli.model.pyramid import box_means
 from bksvd_cli.parallel import ordered_map
 
 LEAST_SIDE, FEWEST_BLOCKS = 24, 16  # The gauge needs this much to see.
-UNEVEN, UNEVEN_SHARE = 0.25, 0.15  # Noise is uneven if this share is further off, in logarithms.
 RIM = 1  # Blocks. Beside an area without noise, the gauge reads low.
 TONES = 6
 
@@ -132,11 +131,10 @@ class Evidence:
 
     def unevenness(self, curves: Sequence[Curve]) -> tuple[bool, float]:
         """Whether the level varies by place, and then the root mean square factor on the curves."""
-        excess, doubts = self._excess(curves), self.readings.doubts[0]
-        off = np.abs(levels.beyond_doubt(excess, doubts)) > UNEVEN
-        if off.mean() < UNEVEN_SHARE:
+        excess = levels.beyond_doubt(self._excess(curves), self.readings.doubts[0])
+        if not levels.is_uneven(excess):
             return False, 1.0
-        return True, float(np.sqrt(np.mean(np.exp(2 * levels.beyond_doubt(excess, doubts)))))
+        return True, float(np.sqrt(np.mean(np.exp(2 * excess))))
 
     def spectra(self, group: ChannelGroup) -> tuple[NoiseSpectrum, ...]:
         """Those that the group's curves leave to be explained, each with its curve by tone."""

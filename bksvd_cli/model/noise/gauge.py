@@ -21,9 +21,6 @@ from bksvd_cli.parallel import ordered_map
 
 CELL = 64  # Pixels: a side must be a multiple of the network's coarsest step.
 SPIKE_REACH = 1.5  # Gaussian noise goes further from its neighbours once in 5000 pixels.
-# Where half of a picture is DEEP times quieter than its contrast, as the sky between bright stars
-# is, its noise would lie under the floor. The contrast then counts as DEEP_SPAN times that half's.
-DEEP, DEEP_SPAN = 500, 100
 # These are part of what the network was trained on.
 RANGE_QUANTILES = (0.02, 0.98)
 UNIT, FLOOR = 1 / 20, 1 / 700  # Of the contrast: the typical noise, and the least that is read.
@@ -43,9 +40,7 @@ class Contrast(NamedTuple):
         low, high = np.quantile(means, RANGE_QUANTILES).tolist()
         powers = np.concatenate([part.powers[2].ravel() for part in brightness])
         usual = np.minimum(powers, np.quantile(powers, RANGE_QUANTILES[1]) or np.inf)  # Not a sun.
-        span = max(high - low, float(np.sqrt(usual.mean(dtype=np.float64)))) or 1.0
-        quiet = float(np.sqrt(np.median(powers)))
-        return cls(low, DEEP_SPAN * quiet if 0 < DEEP * quiet < span else span)
+        return cls(low, max(high - low, float(np.sqrt(usual.mean(dtype=np.float64)))) or 1.0)
 
     @property
     def floor(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bksvd_cli.frames import Flags, Frame, Samples
 from bksvd_cli.model.noise.model import Channel, ChannelGroup
-from bksvd_cli.model.noise.stabilising import finite_values
+from bksvd_cli.model.noise.stabilising import finite_values, stable
 
 REACH = 2
 OUTLIER = 5.5  # Standard deviations from the surroundings: once in 5 million by chance.
@@ -80,7 +80,9 @@ def _impulses(plane: Samples, value: float, jump: float) -> Flags:
     ground, spread = np.median(ring, axis=0), np.median(np.abs(np.diff(ring, axis=0)), axis=0)
     lone = np.mean(np.concatenate([sides, corners, ring]) == 0, axis=0) < MOST_ALIKE
     star = ground - sides.max(axis=0) > np.maximum(MOST_SPILL * ground, ROUGHNESS * spread)
-    chosen = lone & ~star & (np.median(sides, axis=0) >= jump * spread)
+    gaps = np.diff(np.unique(ring.astype(np.float32)))
+    step = np.median(gaps) if len(gaps) else 0  # Among few counts, most neighbours are tied.
+    chosen = lone & ~star & (np.median(sides, axis=0) >= jump * np.maximum(spread, step))
     found[rows[chosen], columns[chosen]] = True
     return found
 
@@ -88,8 +90,9 @@ def _impulses(plane: Samples, value: float, jump: float) -> Flags:
 def _find_hot(plane: Samples, channel: Channel) -> Flags:
     """The isolated outliers among the finite values of one channel."""
     if not channel.curve.is_even:
-        plane = channel.curve.stabilise(plane)
+        plane = stable(channel, plane)
     noise = channel.sigma if channel.curve.is_even else 1.0
+    plane = plane.astype(np.float64)  # Sums of fill values would overflow.
     padded = np.pad(plane, 1, mode="reflect")
     around = padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
     rows, columns = np.nonzero(np.abs(plane - around / 4) > (OUTLIER - 1) * noise)

@@ -14,6 +14,7 @@ LEAST_OF_FLOOR = 0.3
 # Doubt beyond the usual lowers a log level this many times itself.
 USUAL_DOUBT, CAUTION = 0.12, 1.0
 FAR_OFF = 0.7  # In logarithms. The gauge errs by less wherever one level explains an image.
+UNEVEN, UNEVEN_SHARE = 0.25, 0.15  # Noise is uneven if this share is further off, in logarithms.
 PLANE_APART = 0.15  # In logarithms: from here on, a plane of a stack gets its own level.
 
 
@@ -52,6 +53,10 @@ def beyond_doubt(excess: Samples, doubts: Floats) -> Samples:
     return np.minimum(excess, np.maximum(excess - CAUTION * np.maximum(doubts - USUAL_DOUBT, 0), 0))
 
 
+def is_uneven(excess: Samples) -> bool:
+    return bool(np.mean(np.abs(excess) > UNEVEN) >= UNEVEN_SHARE)
+
+
 def _if_beyond(excess: Samples, limit: float) -> Samples:
     """Itself from `limit` on, nothing up to two thirds of that, and no step between."""
     return excess * np.clip(3 * np.abs(excess) / limit - 2, 0, 1)
@@ -64,7 +69,7 @@ def depths(excess: Samples, doubts: Floats, *, uneven: bool, stack: bool) -> Flo
     may be off as a whole.
     """
     excess = beyond_doubt(excess, doubts)
-    if uneven:
-        return np.exp(excess)
     own = _if_beyond(np.median(excess), PLANE_APART) if stack else 0
+    if uneven and (not stack or is_uneven(excess - own)):
+        return np.exp(excess)
     return np.exp(own + _if_beyond(blur(excess - own, 1), FAR_OFF))

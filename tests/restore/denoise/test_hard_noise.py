@@ -91,6 +91,14 @@ def test_salt_and_pepper(share):
     assert error(noisy, GREY, hot_pixels=True) < 0.6 * rms(ndimage.median_filter(noisy, 3) - GREY)
 
 
+@pytest.mark.parametrize("photons", [0.3, 1, 3])
+@pytest.mark.parametrize("gain", [1, 13, 0.37])
+def test_zeros_among_few_counts_are_no_pepper(photons, gain):
+    clean = photons * GREY[:128, :128] / GREY.mean()
+    noisy = random().poisson(clean) * gain
+    assert error(noisy, gain * clean, hot_pixels=True) < 1.05 * error(noisy, gain * clean)
+
+
 def test_heavy_tails_leave_no_pepper():
     sky = np.pad(star_field(3, np.full(9, 3e4))[0], 80, "edge")
     left = denoise(sky + 10 * stats.t.rvs(4, size=sky.shape, random_state=0)) - sky

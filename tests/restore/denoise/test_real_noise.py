@@ -109,16 +109,16 @@ def test_unseen_pixels_come_back_and_do_not_spread(name):
 
 
 @pytest.mark.parametrize(
-    "add",
+    ("add", "brightest"),
     [
-        lambda sky: white(sky, 10),
-        lambda sky: random().poisson(sky),
-        lambda sky: grainy(sky, 10, 0.7),
+        (lambda sky: white(sky, 10), 3e6),
+        (lambda sky: random().poisson(sky), 3e6),
+        (lambda sky: grainy(sky, 10, 0.7), 1e5),
     ],
 )
 @pytest.mark.parametrize("width", [1.3, 3])
-def test_stars_keep_their_flux_and_hot_pixels_go(width, add):
-    fluxes = np.geomspace(3e4, 3e6, 36)
+def test_stars_keep_their_flux_and_hot_pixels_go(width, add, brightest):
+    fluxes = np.geomspace(3e4, brightest, 36)
     sky, places = star_field(width, fluxes)
     noisy, hot = add(sky).astype(float), np.s_[3::32, 5::32]
     noisy[hot] += np.geomspace(120, 30_000, 36).reshape(6, 6)

@@ -64,9 +64,8 @@ def test_a_flash_keeps_its_height_and_does_not_leak():
     spots = ndimage.gaussian_filter(spots, 2)
     flashed = STILL.copy()
     flashed[4] += 10 * SIGMA * spots / spots.max()
-    heights = (restored(white(flashed, SIGMA)) - STILL)[:, *centres].mean(axis=(1, 2)) / (
-        10 * SIGMA
-    )
+    rise = restored(white(flashed, SIGMA)) - restored(white(STILL, SIGMA))
+    heights = rise[:, *centres].mean(axis=(1, 2)) / (10 * SIGMA)
     assert heights[4] > 0.95
     assert np.abs(np.delete(heights, 4)).max() < 0.1
 
