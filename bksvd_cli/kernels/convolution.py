@@ -1,12 +1,12 @@
 """The layers of a convolutional network.
 
 A feature map is (rows, columns, channels), with channels a multiple of LANES. Its pixels start at
-[1, 1], inside a border of zeros; `model/networks.py` makes the room that these kernels run into.
+[1, 1], inside a border of zeros; `networks/runtime.py` makes the room that these kernels run into.
 """
 
 from bksvd_cli.frames import Floats
 from bksvd_cli.kernels.compiler import kernel, step
-from bksvd_cli.kernels.lanes import LANES, Pointer, Vector, larger, load, pointer, store
+from bksvd_cli.kernels.lanes import LANES, Pointer, Vector, larger, load, pointer, prefetch, store
 from bksvd_cli.kernels.matrices import multiply
 
 TILE = 4  # Winograd's F(4x4, 3x3) gives this many pixels a side,
@@ -49,6 +49,14 @@ def _out_of_winograd(source: Pointer, apart: int, target: Pointer, out_apart: in
     store(target, 3 * out_apart, near_gap + far_gap * 8 + load(source, 5 * apart, LANES))
 
 
+@step
+def _fetch(corner: Pointer, row: int, rows: int, channels: int) -> None:
+    """A tile's width of some rows."""
+    for i in range(rows):
+        for at in range(0, TILE * channels, LANES):
+            prefetch(corner, i * row + at)
+
+
 @kernel
 def winograd(
     source: Floats,
@@ -83,6 +91,24 @@ def winograd(
                     place = spectra + (i * SPAN * apart + t * inputs + c)
                     _into_winograd(half + i * SPAN * LANES, LANES, place, apart)
         for k in range(SPAN * SPAN):
+            if k < BATCH:  # Memory would idle during the products, and hold up the transforms.
+                top, left = (first + k) // across * TILE, (first + k) % across * TILE
+                _fetch(
+                    pointer(target) + ((top + 1) * row_out + (left + 1) * outputs),
+                    row_out,
+                    TILE,
+                    outputs,
+                )
+                top, left = (
+                    (first + BATCH + k) // across * TILE,
+                    (first + BATCH + k) % across * TILE,
+                )
+                _fetch(
+                    pointer(source) + ((top + 2) * row_in + (left + 2) * inputs),
+                    row_in,
+                    TILE,
+                    inputs,
+                )
             matrix, size = (
                 pointer(weights) + k * inputs * outputs,
                 (-(-count // 8) * 8, inputs, outputs),

@@ -166,6 +166,20 @@ def store(_: Any, start: Any, offset: Any, vector: Any) -> Any:
     return types.void(start, types.intp, vector), emit
 
 
+@intrinsic
+def prefetch(_: Any, start: Any, offset: Any) -> Any:
+    """Ask for the cache line at `start[offset]`, which need not exist, ahead of its use."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), cgutils.voidptr_t)
+        hints = [cgutils.int32_t(n) for n in (0, 2, 1)]  # To read, into the second level, as data.
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *hints])
+
+    return types.void(start, types.intp), emit
+
+
 @intrinsic(prefer_literal=True)
 def splat(_: Any, value: Any, count: Any) -> Any:
     """A vector of `count` (a constant) copies of a number."""
