@@ -74,10 +74,11 @@ class Banding:
         if np.count_nonzero(self._known) < 4:
             return
         sizes = steps.sizes[self._known]
-        self._unit = float(np.nanmax([np.nanmedian(abs(sizes)), np.nanmedian(steps.spreads)]))
+        size, spread = (np.median(abs(v[~np.isnan(v)])) for v in (sizes, steps.spreads))
+        self._unit = float(max(size, spread))
         if not self._unit:
             return
-        self.noise = float(np.nanmedian(steps.spreads)) / (1.349 * math.sqrt(2))
+        self.noise = float(spread) / (1.349 * math.sqrt(2))
         scaled = (
             np.clip(v[self._known], -LARGEST * self._unit, LARGEST * self._unit) / self._unit
             for v in steps
@@ -172,7 +173,9 @@ def _running(values: Doubles, length: int) -> Doubles:
 def _pitch(steps: Doubles, changes: Doubles) -> int:
     """A period that the steps share with the lines' detail, as in type or a weave; else 0."""
     lags = np.arange(3, min(len(changes) // 5, LONGEST_PITCH))
-    both = np.array([min(v[lag:] @ v[:-lag] / len(v) for v in (steps, changes)) for lag in lags])
+    both = np.minimum(
+        *(np.correlate(v, v, "full")[len(v) - 1 + lags] / len(v) for v in (steps, changes))
+    )
     return int(lags[both.argmax()]) if both.max(initial=0) > 3 / math.sqrt(len(steps)) else 0
 
 

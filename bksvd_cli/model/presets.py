@@ -23,7 +23,7 @@ STRONG_NOISE = 0.8  # Atoms a patch; a photograph takes about 0.5 at sigma 50 an
 LIGHT_NOISE = 2.5  # and 2 at sigma 15 and 6 at sigma 5.
 COLOUR_GAIN = 2.5  # Brightness sums three channels, so takes this many times a grey image's atoms.
 FULL_IMAGE = 256 * 256  # Learning grows with an image's side, which keeps its cost in proportion.
-LEARNING_PATCHES = {Quality.FAST: 12_000, Quality.BALANCED: 12_000, Quality.BEST: 80_000}
+LEARNING_PATCHES = {Quality.FAST: 12_000, Quality.BALANCED: 7000, Quality.BEST: 80_000}
 # A factor on those, by atoms a patch. In strong noise patches are cheap and each tells little.
 # Texture that stands clear of the noise repays learning most, until its patches cost too much.
 LEARNING_EFFORT = (
@@ -38,13 +38,13 @@ LEARNING_EFFORT = (
     (36.0, 0.2),
 )
 ROUND_PATCHES = 4000  # At FULL_IMAGE. More updates on fewer patches adapt the atoms further,
-ROUND_LIMITS = (3, 18)  # but each has a fixed cost.
+ROUND_LIMITS = (2, 18)  # but each has a fixed cost.
 
 # Where patches take few atoms, only the most used are kept for coding: quicker, and as good.
 FEW_ATOMS, KEPT_ATOMS = 1.8, 192
 
-WIDE_WINDOW = (64, 64)  # In strong noise, the first pass gains from looking further.
-HALF_GRID = Grid(1, 2, 1)
+WIDE_WINDOW = (64, 64)  # In strong noise and in colour, the first pass gains by looking further.
+HALF_GRID, PILOT_GRID, SPARSE_GRID = Grid(1, 2, 1), Grid(1, 5, 2), Grid(1, 8, 3)
 # Up to so many atoms a patch, code this grid. Half the patches lose 0.04 dB: a fair price at the
 # commonest noise levels, and wherever patches cost so much that light noise would be slow.
 GRIDS = (
@@ -53,11 +53,11 @@ GRIDS = (
     (3.2, Grid()),
     (5.0, HALF_GRID),
     (9.0, Grid(1, 3, 1)),
-    (12.0, Grid(1, 5, 2)),
-    (math.inf, Grid(1, 8, 3)),
+    (12.0, PILOT_GRID),
+    (math.inf, SPARSE_GRID),
 )
-COARSE_GRIDS = {Quality.FAST: Grid(1, 8, 3), Quality.BALANCED: Grid(1, 3, 1), Quality.BEST: Grid()}
-GRADES = {Quality.FAST: 0.0, Quality.BALANCED: 0.6, Quality.BEST: 1.3}
+COARSE_GRIDS = {Quality.FAST: SPARSE_GRID, Quality.BALANCED: Grid(1, 3, 1), Quality.BEST: Grid()}
+GRADES = {Quality.FAST: 0.0, Quality.BALANCED: 0.6, Quality.BEST: 1.2}
 TURNS = {Quality.FAST: 0, Quality.BALANCED: 1, Quality.BEST: 8}
 
 # Columns: size, members, step, pixel_ridge, patch_share, trust, guide_noise, leave, taper.
@@ -76,12 +76,10 @@ _BALANCED_CAMERA = (
     (6, 32, 5, 1.5, 0.00, 0.00, 0.10, 0.00, 1.0),
 )
 _BEST_GREY = (
-    (14, 32, 5, 1.2, 0.00, 1.15, 1.00, 0.51, 0.4),
-    (11, 32, 5, 1.2, 0.20, 0.60, 0.00, 0.38, 0.4),
-    (8, 32, 4, 1.2, 0.40, 0.35, 0.05, 0.45, 0.4),
+    (14, 32, 6, 1.2, 0.00, 1.15, 1.00, 0.51, 0.4),
+    (8, 32, 5, 1.2, 0.40, 0.35, 0.05, 0.45, 0.4),
     (4, 16, 4, 1.2, 0.40, 0.50, 0.10, 0.30, 0.4),
     (6, 32, 4, 1.2, 0.40, 0.55, 0.10, 0.15, 0.4),
-    (6, 32, 4, 1.2, 0.20, 0.50, 0.10, 0.15, 0.4),
     (5, 32, 3, 1.3, 0.00, 0.30, 0.20, 0.00, 0.9),
 )
 _BEST_COLOUR = (
@@ -105,7 +103,7 @@ def _passes(window: tuple[int, int], rows: tuple[tuple[float, ...], ...]) -> tup
 PASSES = {  # By quality, and by whether the image is in colour.
     (Quality.BALANCED, False): _passes((32, 32), _BALANCED_GREY),
     (Quality.BALANCED, True): _passes((32, 32), _BALANCED_COLOUR),
-    (Quality.BEST, False): _passes((44, 64), _BEST_GREY),
+    (Quality.BEST, False): _passes(WIDE_WINDOW, _BEST_GREY),
     (Quality.BEST, True): _passes((44, 32), _BEST_COLOUR),
 }
 
@@ -160,12 +158,18 @@ def schedule_for(
     if colour and correlated and quality is Quality.BALANCED:
         passes = _passes((32, 32), _BALANCED_CAMERA)
     passes = tuple(_resized(settings, change) for settings in passes)
-    if passes and atoms_per_patch < STRONG_NOISE and not correlated:
-        passes = (replace(passes[0], window=WIDE_WINDOW), *passes[1:])
     # Colour differences are faint and smooth however sharp the brightness is.
     coarse = COARSE_GRIDS[quality] if colour or atoms_per_patch < light else None
+    strong = atoms_per_patch < STRONG_NOISE
+    if passes and (strong or colour) and not correlated:
+        passes = (replace(passes[0], window=WIDE_WINDOW), *passes[1:])
     if quality is Quality.BEST:
         grid = Grid()
-    elif passes and grid == Grid():
-        grid = HALF_GRID  # Enough for a pilot.
+    elif passes and (strong or correlated):
+        grid = HALF_GRID if grid == Grid() else grid  # Enough for a pilot.
+    elif passes:  # The passes and the refiner make up for a rough pilot, to 0.015 dB.
+        grid = grid if grid == SPARSE_GRID else PILOT_GRID
+        coarse = SPARSE_GRID if colour else None
+        if not colour:
+            passes = (replace(passes[0], step=passes[0].step + 2), *passes[1:])
     return Schedule(grid, passes, coarse=coarse, grade=GRADES[quality], turns=TURNS[quality])
