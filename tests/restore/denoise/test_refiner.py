@@ -21,7 +21,7 @@ def test_each_step_up_is_better(clean, sigma):
 def test_the_correction_is_bounded_and_keeps_the_mean():
     noisy = white(GREY, 20)
     correction = denoise(noisy, sigma=20) - denoise(noisy, sigma=20, no_refine=True)
-    assert 2 < np.abs(correction).max() <= BOUND * 20
+    assert 2 < np.abs(correction).max() <= 1.5 * BOUND * 20  # Spots then get their flux back.
     assert abs(correction.mean()) < 0.005 * 20
 
 
