@@ -70,7 +70,7 @@ _BALANCED_COLOUR = (
     (5, 32, 5, 1.5, 0.00, 0.20, 0.10, 0.00, 1.0),
 )
 # What is left of a camera's noise after whitening repays a further pass, with small patches.
-_BALANCED_CAMERA = (
+_CAMERA = (
     (8, 32, 8, 1.4, 0.00, 0.35, 0.45, 0.56, 1.0),
     (4, 32, 4, 2.1, 0.00, 0.38, 0.37, 0.30, 1.0),
     (6, 32, 5, 1.5, 0.00, 0.00, 0.10, 0.00, 1.0),
@@ -155,8 +155,8 @@ def schedule_for(
     light = LIGHT_NOISE * (COLOUR_GAIN if colour else 1)
     change = 1 if atoms_per_patch < STRONG_NOISE else -1 if atoms_per_patch > light else 0
     passes = PASSES.get((quality, colour), ())
-    if colour and correlated and quality is Quality.BALANCED:
-        passes = _passes((32, 32), _BALANCED_CAMERA)
+    if colour and correlated and passes:
+        passes = _passes(WIDE_WINDOW if quality is Quality.BEST else (32, 32), _CAMERA)
     passes = tuple(_resized(settings, change) for settings in passes)
     # Colour differences are faint and smooth however sharp the brightness is.
     coarse = COARSE_GRIDS[quality] if colour or atoms_per_patch < light else None

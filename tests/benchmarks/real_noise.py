@@ -169,7 +169,8 @@ def harm(data, _, __):
         shifts.append(abs(denoise(counts).mean() / counts.mean() - 1))
     print_row("Flat fields of 0.1 to 50 photons", f"mean within {max(shifts):.2%}")
     for path in sorted((data / "astro").glob("*.fits")):
-        changes = np.abs(flux_changes(path))
+        if not len(changes := np.abs(flux_changes(path))):
+            continue
         print_row(
             f"{len(changes)} bright stars of {path.stem}",
             f"flux within {np.median(changes):.2%} at the median, {changes.max():.2%} at most",

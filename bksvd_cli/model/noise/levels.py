@@ -12,7 +12,7 @@ MOST_UNSEEN = 0.1  # Of a block. What is filled in has less noise, and smoother 
 # Noise that is too faint for the gauge is taken to be this share of its floor.
 LEAST_OF_FLOOR = 0.3
 # Doubt beyond the usual lowers a log level this many times itself.
-USUAL_DOUBT, CAUTION = 0.12, 1.0
+USUAL_DOUBT, CAUTION = 0.12, 1.25
 FAR_OFF = 0.7  # In logarithms. The gauge errs by less wherever one level explains an image.
 UNEVEN, UNEVEN_SHARE = 0.25, 0.15  # Noise is uneven if this share is further off, in logarithms.
 PLANE_APART = 0.15  # In logarithms: from here on, a plane of a stack gets its own level.

@@ -38,6 +38,9 @@ from bksvd_cli.restore.denoise.series_noise import NoiseMap, SeriesNoise
 from bksvd_cli.restore.tiles import Tile, grid_of, map_tiles
 from bksvd_cli.settings import DenoiseSettings
 
+# The refiner learned from simulated sensors and cameras, and is too sure of real ones. So their
+# correction is lessened, and the error map of processed noise is widened.
+SIMULATED, PROCESSED = 0.75, 1.25
 UNREFINED_FROM = 1.5  # The refiner would undo a strength, so it fades out by this factor from 1.
 
 
@@ -109,6 +112,10 @@ class Denoiser:
         values, std = tile.values_for(estimated.alone), None
 
         share = self._refined_share(coder) * (min(values.shape[1:]) >= coder.coder.size)
+        if not joint and (
+            group.is_correlated or group.uneven or not group.channels[0].curve.is_even
+        ):
+            share *= SIMULATED
         if share or joint or with_std:
             refinement = Refinement(tile, values, coder.schedule.grade, joint)
             blend, correction, variance = refine(
@@ -116,6 +123,7 @@ class Denoiser:
             )
             if with_std:
                 std = refinement.stds_for(variance + np.square((1 - share) * correction))
+                std *= PROCESSED if group.is_correlated else 1
                 unreduced = np.maximum(std, refinement.stds_for(np.ones_like(variance)))
             if share or joint:
                 values = values + refinement.change_for(blend + np.float32(share) * correction)
