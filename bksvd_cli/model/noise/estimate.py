@@ -9,14 +9,14 @@ import numpy as np
 from bksvd_cli.frames import Box, Doubles, Frame
 from bksvd_cli.model.cells import CELL_PLACES
 from bksvd_cli.model.noise import flat
-from bksvd_cli.model.noise.blocks import cut_blocks, join_blocks
+from bksvd_cli.model.noise.blocks import Blocks, cut_blocks, join_blocks
 from bksvd_cli.model.noise.brightness import fit_curves
 from bksvd_cli.model.noise.clipping import share_clipped
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.evidence import Evidence
 from bksvd_cli.model.noise.model import Channel, ChannelGroup, NoiseSpectrum
 from bksvd_cli.model.noise.mosaic_curve import shared_curve
-from bksvd_cli.model.noise.stabilising import finite_values, stable
+from bksvd_cli.model.noise.stabilising import finite_values, rotate, stable
 from bksvd_cli.model.noise.survey import MOST_BLOCKS, Limits, Survey, survey
 from bksvd_cli.model.noise.tails import heavy_tails
 from bksvd_cli.settings import NoiseKind
@@ -30,6 +30,7 @@ PLAUSIBLE = 2.0  # A block whose finest detail is this many times the gauge's le
 WHITE_TILT = 0.2
 CLEARLY_BETTER = 0.7  # A curve with no law behind it must leave at most this share of the misfit.
 NO_WORSE = 1.1  # And one that the flat blocks speak for, at most this.
+UNCLIPPED, FEWEST_UNCLIPPED = 3.0, 1000  # Standard deviations from a limit, and such blocks.
 TAIL_SIDE = 256  # Enough to count outliers.
 BORNE_OUT = 0.3  # A limit with less than this share of the samples that it should clip is none.
 EQUAL_PLANES = 0.15  # Planes whose levels differ less come from independent channels.
@@ -64,7 +65,7 @@ def estimate_groups(
                 [centres for _, centres in cuts], [s.shape[1] for s, _ in cuts]
             )
             surveys = [each.only(each.high < (PLAUSIBLE * ceilings) ** 2) for each in surveys]
-            group = _with_gauge(surveys, evidence, kind)
+            group = _by_colour(_with_gauge(surveys, evidence, kind), blocks, surveys)
             return [_with_tails(group, parts) if kind is NoiseKind.AUTO else group]
     alone = ([part.channels(slice(index, index + 1)) for part in parts] for index in range(count))
     return [group for each in alone for group in estimate_groups(each, limits, kind, glance=glance)]
@@ -130,10 +131,24 @@ def _with_planes(group: ChannelGroup, evidence: Evidence) -> ChannelGroup:
     levels = evidence.plane_levels()
     if levels.min() < (1 - EQUAL_PLANES) * levels.max():
         return replace(group, spectra=tuple(map(NoiseSpectrum.white, levels)))
-    if not all(channel.curve.is_even for channel in group.channels):
+    return group
+
+
+def _by_colour(group: ChannelGroup, blocks: Blocks, surveys: Sequence[Survey]) -> ChannelGroup:
+    """Fine texture adds a little to every channel's white level, and none to the colours'."""
+    plain = group == ChannelGroup.white(group.channels) and group.is_noisy
+    if not (plain and len(surveys) > 1 and all(c.curve.is_even for c in group.channels)):
         return group
-    # Fine texture adds a little to every channel's level, and nearly nothing to the colours'.
-    return group.scaled(min(float(levels[1:].mean()), 1))
+    kept = np.logical_and.reduce([each.usable for each in surveys])
+    for channel, means in zip(group.channels, blocks.means, strict=True):
+        for limit in {channel.black, channel.white} - {None}:
+            kept &= np.abs(means - limit) > UNCLIPPED * channel.sigma
+    if kept.sum() < FEWEST_UNCLIPPED:
+        return group
+    rotation = group.basis()[1:] * blocks.unit / [channel.sigma for channel in group.channels]
+    colours = rotate(rotation, blocks.coefficients[:, kept])
+    variance = np.mean([flat.flat_variance(*flat.band_powers(each))[0] for each in colours])
+    return group.scaled(float(np.clip(np.sqrt(variance), 1 - EQUAL_PLANES, 1)))
 
 
 def _with_spectra(group: ChannelGroup, evidence: Evidence) -> ChannelGroup:
