@@ -84,7 +84,7 @@ def galaxies(random):
 def movie(random):
     """A drifting cell at a few photons a pixel. The movie itself is not kept."""
     frames = np.array(
-        [data.cell()[240 + t : 496 + t, 280 + 2 * t : 536 + 2 * t] for t in range(12)]
+        [data.cell()[240 + t : 496 + t, 270 + 2 * t : 526 + 2 * t] for t in range(12)]
     )
     noisy = random.poisson(frames / 80) * 80.0
     alone, together = (denoise(noisy, axes="TYX", neighbours=n)[6] for n in (0, None))
