@@ -11,7 +11,7 @@ demo: $(VENV)/.installed ## Restore the samples into out/
 	$(BIN)/bksvd inpaint sample_images/cat_damaged.png --mask sample_images/cat_mask.png -o out/
 
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 4
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -86,7 +86,7 @@ def movie(random):
     frames = np.array(
         [data.cell()[240 + t : 496 + t, 270 + 2 * t : 526 + 2 * t] for t in range(12)]
     )
-    noisy = random.poisson(frames / 80) * 80.0
+    noisy = random.poisson(frames / 16) * 16.0
     alone, together = (denoise(noisy, axes="TYX", neighbours=n)[6] for n in (0, None))
     draw_figure("movie.jpg", before=noisy[6], alone=alone, together=together, truth=frames[6])
 

@@ -26,7 +26,7 @@ CELL = 8  # Pixels: a side must be a multiple of the network's coarsest step.
 BOUND = 1.0  # No pixel is moved by more than this many standard deviations of the noise.
 MOST_VARIANCE = 1.0  # Where nothing can be removed, the error is the noise.
 # Where most of the noise stays, the network would take a picture's own grain for more of it. So a
-# correction shrinks to nothing as the variance that is left, over this blur, nears 1.
+# correction shrinks as the variance that is left, over this blur, nears 1.
 CAUTION_WIDTH = 12.0
 HELPFUL = 0.6  # The share of the joint estimate that neighbours of the same scene are given.
 LEADS = (-0.15, 0.0)  # In log variance: from where the still's answer stands, to where the stack's.
@@ -194,6 +194,8 @@ def _answer(scene: RefinerInput, turns: int) -> Refined:
             blend = joint_share(share) * own.joint / own.unit
         variance = np.minimum(np.exp(log_variance(spread)), MOST_VARIANCE)
         unsure = np.array([wide_blur(plane, CAUTION_WIDTH) for plane in variance])
-        trust = np.maximum(1 - unsure * unsure * unsure, 0) / (1 + unsure * unsure)
+        trust = 1 / (1 + unsure * unsure)
+        if own.levels[0, 0].size == 1:  # White: what stays of it is mostly the picture's own grain.
+            trust *= np.maximum(1 - unsure * unsure * unsure, 0)
         parts.append((blend, BOUND * np.tanh(raw / BOUND) * trust, variance))
     return Refined(*map(np.concatenate, zip(*parts, strict=True)))
