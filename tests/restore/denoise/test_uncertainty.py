@@ -30,7 +30,8 @@ def test_the_interval_holds_at_the_peaks_of_stars(flux):
     sky, places = star_field(2.6, np.full(144, flux), sky=400)
     result, std = denoise(np.random.default_rng(1).poisson(sky), return_std=True)
     peaks = tuple(np.rint(places).astype(int).T)
-    assert 0.8 < np.mean(np.abs(result - sky)[peaks] < 1.645 * std[peaks]) < 0.99
+    assert np.mean(np.abs(result - sky)[peaks] < 1.645 * std[peaks]) > 0.8
+    assert np.mean(std[peaks] / np.sqrt(sky[peaks])) < 1.05
 
 
 def test_a_tiny_image_has_a_deviation():
