@@ -31,6 +31,7 @@ WHITE_TILT = 0.2
 CLEARLY_BETTER = 0.7  # A curve with no law behind it must leave at most this share of the misfit.
 NO_WORSE = 1.1  # And one that the flat blocks speak for, at most this.
 UNCLIPPED, FEWEST_UNCLIPPED = 3.0, 1000  # Standard deviations from a limit, and such blocks.
+MOST_TEXTURE = 0.2  # Of a variance. A larger gap has another cause.
 TAIL_SIDE = 256  # Enough to count outliers.
 BORNE_OUT = 0.3  # A limit with less than this share of the samples that it should clip is none.
 EQUAL_PLANES = 0.15  # Planes whose levels differ less come from independent channels.
@@ -140,6 +141,12 @@ def _by_colour(group: ChannelGroup, blocks: Blocks, surveys: Sequence[Survey]) -
     if not (plain and len(surveys) > 1 and all(c.curve.is_even for c in group.channels)):
         return group
     kept = np.logical_and.reduce([each.usable for each in surveys])
+    squares = blocks.samples[0].reshape(-1, flat.SIDE, flat.SIDE)
+    for lines in (
+        squares,
+        squares.swapaxes(1, 2),
+    ):  # One that reaches into a border has less noise.
+        kept &= (lines != lines[..., :1]).any(axis=2).all(axis=1)
     for channel, means in zip(group.channels, blocks.means, strict=True):
         for limit in {channel.black, channel.white} - {None}:
             kept &= np.abs(means - limit) > UNCLIPPED * channel.sigma
@@ -148,7 +155,7 @@ def _by_colour(group: ChannelGroup, blocks: Blocks, surveys: Sequence[Survey]) -
     rotation = group.basis()[1:] * blocks.unit / [channel.sigma for channel in group.channels]
     colours = rotate(rotation, blocks.coefficients[:, kept])
     variance = np.mean([flat.flat_variance(*flat.band_powers(each))[0] for each in colours])
-    return group.scaled(float(np.clip(np.sqrt(variance), 1 - EQUAL_PLANES, 1)))
+    return group.scaled(math.sqrt(variance)) if 1 - MOST_TEXTURE < variance < 1 else group
 
 
 def _with_spectra(group: ChannelGroup, evidence: Evidence) -> ChannelGroup:

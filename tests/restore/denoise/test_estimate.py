@@ -48,6 +48,11 @@ def test_areas_without_noise_are_left_out(value):
     assert estimate_noise(noisy).sigma == pytest.approx(80, rel=0.05)
 
 
+def test_a_plain_ground_does_not_lower_the_level_of_colour_noise():
+    canvas = np.pad(as_bytes(white(COLOUR, 12)), ((75, 75), (100, 100), (0, 0)), constant_values=16)
+    assert estimate_noise(canvas).sigma == pytest.approx(12, rel=0.04)
+
+
 def test_hot_pixels_do_not_upset_the_estimate():
     model = estimate_noise(white(GREY, 10) + 5000 * (random(1).random(GREY.shape) < 0.003))
     assert (model.kind, model.sigma) == ("white", pytest.approx(10, rel=0.04))
