@@ -153,14 +153,14 @@ def schedule_for(
     """The schedule for an image. Stronger noise needs larger patches to tell what is alike."""
     grid = next(grid for most, grid in GRIDS if atoms_per_patch < most)
     light = LIGHT_NOISE * (COLOUR_GAIN if colour else 1)
-    change = 1 if atoms_per_patch < STRONG_NOISE else -1 if atoms_per_patch > light else 0
+    strong = atoms_per_patch < STRONG_NOISE
+    change = 1 if strong else -1 if atoms_per_patch > light else 0
     passes = PASSES.get((quality, colour), ())
     if colour and correlated and passes:
         passes = _passes(WIDE_WINDOW if quality is Quality.BEST else (32, 32), _CAMERA)
     passes = tuple(_resized(settings, change) for settings in passes)
     # Colour differences are faint and smooth however sharp the brightness is.
     coarse = COARSE_GRIDS[quality] if colour or atoms_per_patch < light else None
-    strong = atoms_per_patch < STRONG_NOISE
     if passes and (strong or colour) and not correlated:
         passes = (replace(passes[0], window=WIDE_WINDOW), *passes[1:])
     if quality is Quality.BEST:

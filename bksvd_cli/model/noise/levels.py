@@ -35,12 +35,17 @@ def clipped_shares(plane: Samples, black: float | None, white: float | None) -> 
     return shares
 
 
+def _caution(doubts: Floats) -> Samples:
+    """By how much a log level is lowered."""
+    return CAUTION * np.maximum(doubts - USUAL_DOUBT, 0)
+
+
 def believed(readings: Readings, floor: float) -> Floats:
     """The levels without the gauge's floor, and lowered where texture may have passed for noise."""
     levels = np.sqrt(
         np.maximum(np.square(readings.levels) - floor**2, (LEAST_OF_FLOOR * floor) ** 2)
     )
-    return levels * np.exp(-CAUTION * np.maximum(readings.doubts - USUAL_DOUBT, 0))[:, None]
+    return levels * np.exp(-_caution(readings.doubts))[:, None]
 
 
 def log_level(readings: Readings) -> Floats:
@@ -50,7 +55,7 @@ def log_level(readings: Readings) -> Floats:
 
 def beyond_doubt(excess: Samples, doubts: Floats) -> Samples:
     """Of noise that is read in excess of a model, in logarithms, the part that is believed."""
-    return np.minimum(excess, np.maximum(excess - CAUTION * np.maximum(doubts - USUAL_DOUBT, 0), 0))
+    return np.minimum(excess, np.maximum(excess - _caution(doubts), 0))
 
 
 def is_uneven(excess: Samples) -> bool:

@@ -101,7 +101,7 @@ class Denoiser:
 
         frames = map(alone, range(len(run)))
         together = partial(restore_cosines, coder=coder, refined=self._refined_share(coder) == 1)
-        return with_neighbours(frames, together, self.neighbours) if len(run) > 1 else frames
+        return with_neighbours(frames, together, self.settings.reach) if len(run) > 1 else frames
 
     def finish(
         self, estimated: Estimated, coder: FittedCoder, with_std: bool
@@ -143,16 +143,12 @@ class Denoiser:
             values += settings.keep_grain * (grain.mean(axis=0) if self.seen.colour else grain)
         return values, std
 
-    @property
-    def neighbours(self) -> int:
-        return self.settings.reach
-
     def _refined_share(self, coder: FittedCoder) -> float:
         settings = self.settings
         if settings.no_refine or self.seen.cells or not (coder.schedule.turns and settings.chroma):
             return 0.0
-        apart = max(abs(math.log(settings.strength)), abs(math.log(settings.chroma)))
-        return max(1 - apart / math.log(UNREFINED_FROM), 0)
+        distance = max(abs(math.log(settings.strength)), abs(math.log(settings.chroma)))
+        return max(1 - distance / math.log(UNREFINED_FROM), 0)
 
     def at(self, index: int, box: Box) -> "Denoiser":
         """For frames that stand for this region of this frame."""
@@ -160,7 +156,7 @@ class Denoiser:
 
     def regions(self, box: Box, with_std: bool, progress: Progress) -> Iterator[Region]:
         done, count = 0, self.seen.count
-        for run in runs_of(self.seen, self.neighbours):
+        for run in runs_of(self.seen, self.settings.reach):
             its_progress = part_of(progress, done / count, (done + len(run)) / count)
             yield from self._tiles(self.seen, run, box, with_std, its_progress)
             done += len(run)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bksvd_cli.errors import ImageError
 from bksvd_cli.frames import Box, Doubles, Floats, NoiseMap, Samples
+from bksvd_cli.model.cells import apart
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.restore.denoise.noise import Sample
@@ -43,7 +44,7 @@ def borne_out(
 def _cells(pixels: Samples) -> Doubles:
     """The four pixels of each 2x2 cell, along a new first axis."""
     rows, columns = (side // 2 * 2 for side in pixels.shape[:2])
-    return np.array([pixels[i:rows:2, j:columns:2] for i, j in np.ndindex(2, 2)], np.float64)
+    return apart(pixels[:rows, :columns]).astype(np.float64)
 
 
 def _surprise(detail: Doubles, stds: Doubles) -> float:
