@@ -1,32 +1,27 @@
 """The one thread pool. Chunks never depend on its size, so any size gives the same bytes."""
 
-import ctypes
 import math
 import os
-import platform
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import partial
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
-from typing import TypeVar
+from threading import Lock, Thread
+from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
-
+from bksvd_cli.process import tuned_process
 from bksvd_cli.settings import check_jobs
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 CHUNKS_AHEAD = 3  # For each thread: enough to keep it busy, few enough to bound memory.
-SCRATCH_BYTES = 31 * 2**20  # Just under the largest block that raises glibc's thresholds.
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 CGROUPS = Path("/sys/fs/cgroup")
-
-_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
 
 
 def granted_cpus() -> int:
@@ -46,91 +41,155 @@ def cpu_quota(cgroups: Path) -> int | None:
     return None
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    """Finding the loaded libraries takes milliseconds, and NumPy's is the one that matters."""
-    import numpy  # noqa: F401  Loads it; a run that only skips files never gets here.
+class _Chunk:
+    """One item's work. `waiter` is the thread that sleeps until it is done."""
 
-    return ThreadpoolController().select(user_api="blas")
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self.work: Callable[[], Any] | None = work
+        self.answer: Any = None
+        self.error: BaseException | None = None
+        self.waiter: Lock | None = None
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """Once it has freed a large block, glibc stops returning each step's arrays to the system only
-    to fault them in again, which threads cannot do side by side. The block is never touched.
+class _Pool:
+    """Threads that share the chunks of nested maps. A map's depth is 1 more than its caller's.
+
+    A free thread takes the shallowest chunk, such as a whole tile, which needs no waiting on
+    others. When none is left it helps inside those that are running.
     """
-    bytes(SCRATCH_BYTES)
 
+    def __init__(self, jobs: int) -> None:
+        self.jobs, self.closed, self._lock = jobs, False, Lock()
+        self._queues: list[tuple[int, deque[_Chunk]]] = []
+        self._sleepers: dict[Lock, int] = {}  # Each with the depth that it waits at.
+        self._workers: list[Thread] = []
 
-@cache
-def undo_eager_trimming() -> None:
-    """Dask's nanny sets MALLOC_TRIM_THRESHOLD_, which stops glibc from raising its thresholds.
+    def free(self) -> int:
+        """How many threads have nothing to do."""
+        return len(self._sleepers) + self.jobs - 1 - len(self._workers)
 
-    This sets them to what `_keep_freed_memory` gives any other process.
-    """
-    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, SCRATCH_BYTES)
-        mallopt(M_TRIM_THRESHOLD, 2 * SCRATCH_BYTES)
-
-
-class _SingleThreadedBlas:
-    """Holds BLAS to one thread until the last user leaves, since its limit is process-wide."""
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
+    def close(self) -> None:
         with self._lock:
-            if self._users == 0:
-                self._limit.enter_context(_blas().limit(limits=1))
-            self._users += 1
+            self.closed = True
+            for sleeper in list(self._sleepers):
+                self._wake(sleeper)
+        for worker in self._workers:
+            worker.join()
 
-    def __exit__(self, *exception: object) -> None:
+    def map(
+        self, depth: int, works: Iterator[Callable[[], Answer]], ahead: int
+    ) -> Iterator[Answer]:
+        pending, queue = deque[_Chunk](), deque[_Chunk]()
         with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._limit.close()
+            self._queues.append((depth, queue))
+        try:
+            while True:
+                fresh = list(map(_Chunk, islice(works, ahead * self.jobs + 1 - len(pending))))
+                pending.extend(fresh)
+                if not pending:
+                    return
+                self._offer(fresh, queue, depth)
+                del fresh  # Answers must not outlive their turn.
+                self._work_until(pending[0], depth, queue)
+                if self.closed:
+                    raise CancelledError
+                if pending[0].error:
+                    raise pending[0].error
+                yield pending.popleft().answer
+        finally:
+            with self._lock:
+                self._queues = [entry for entry in self._queues if entry[1] is not queue]
+
+    def _offer(self, chunks: list[_Chunk], queue: deque[_Chunk], depth: int) -> None:
+        with self._lock:
+            queue.extend(chunks)
+            wanted = min(len(chunks), len(queue) - 1)  # The caller takes one itself.
+            for sleeper in [each for each, at in self._sleepers.items() if at < depth][:wanted]:
+                self._wake(sleeper)
+                wanted -= 1
+            for _ in range(0 if self.closed else min(wanted, self.jobs - 1 - len(self._workers))):
+                endless = _Chunk(bool), 0, deque[_Chunk]()
+                self._workers.append(Thread(target=self._work_until, args=endless, name="bksvd"))
+                self._workers[-1].start()
+
+    def _wake(self, sleeper: "Lock | None") -> None:
+        if sleeper in self._sleepers:
+            del self._sleepers[sleeper]
+            sleeper.release()
+
+    def _work_until(self, awaited: _Chunk, depth: int, own: deque[_Chunk]) -> None:
+        """On the map's own chunks, then on deeper ones; a shallower one would take too long."""
+        while True:
+            with self._lock:
+                if self.closed or awaited.work is None:
+                    return
+                deeper = (entry for entry in self._queues if entry[0] > depth and entry[1])
+                at, queue = (
+                    (depth, own) if own else min(deeper, key=itemgetter(0), default=(0, own))
+                )
+                chunk = queue.popleft() if queue else None
+                if chunk is None:
+                    awaited.waiter = sleeper = Lock()
+                    sleeper.acquire()
+                    self._sleepers[sleeper] = depth
+            if chunk is None:
+                sleeper.acquire()
+            else:
+                self._run(chunk, at)
+
+    def _run(self, chunk: _Chunk, depth: int) -> None:
+        assert chunk.work
+        token = _place.set((self, depth))
+        try:
+            chunk.answer = chunk.work()
+        except BaseException as error:
+            chunk.error = error
+            if not isinstance(error, Exception):  # Ctrl-C must not wait for its turn.
+                raise
+        finally:
+            _place.reset(token)
+            with self._lock:
+                chunk.work = None
+                self._wake(chunk.waiter)
 
 
-_single_threaded_blas = _SingleThreadedBlas()
+_place: ContextVar[tuple[_Pool, int] | None] = ContextVar("place", default=None)
 
 
 @contextmanager
 def threads(jobs: int | None) -> Iterator[None]:
     """Let `ordered_map`, called from this thread, use `jobs` threads (default: all granted)."""
     check_jobs(jobs)
-    jobs = jobs or granted_cpus()
-    _keep_freed_memory()
-    with _single_threaded_blas, ThreadPoolExecutor(jobs, "bksvd") as executor:
-        token = _pool.set((executor, jobs) if jobs > 1 else None)
+    with tuned_process, closing(_Pool(jobs or granted_cpus())) as pool:
+        token = _place.set((pool, 0) if pool.jobs > 1 else None)
         try:
             yield
         finally:
-            _pool.reset(token)
+            _place.reset(token)
 
 
 def thread_count() -> int:
-    """How many threads `ordered_map` would use here."""
-    pool = _pool.get()
-    return pool[1] if pool else 1
+    """How many threads the pool has."""
+    place = _place.get()
+    return place[0].jobs if place else 1
 
 
-def ordered_map(function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
-    """Like `map`, on the pool. Inside a chunk, or outside `threads`, it runs serially."""
-    pool = _pool.get()
-    if pool is None:
+def free_threads() -> int:
+    """How many would take part in an `ordered_map` now. Nothing but speed may depend on it."""
+    place = _place.get()
+    return 1 + place[0].free() if place else 1
+
+
+def ordered_map(
+    function: Callable[[Item], Answer], items: Iterable[Item], ahead: int = CHUNKS_AHEAD
+) -> Iterator[Answer]:
+    """Like `map`, on the pool and the calling thread. Outside `threads` it runs serially.
+
+    It takes `ahead` items for each thread before their turn. The caller may be given other chunks
+    while it waits, so it must hold no lock.
+    """
+    if (place := _place.get()) is None:
         yield from map(function, items)
         return
-    executor, jobs = pool
-    pending: deque[Future[Answer]] = deque()
-    try:
-        for item in items:
-            pending.append(executor.submit(function, item))
-            if len(pending) > CHUNKS_AHEAD * jobs:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()
+    pool, depth = place
+    yield from pool.map(depth + 1, (partial(function, item) for item in items), ahead)

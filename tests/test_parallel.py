@@ -1,10 +1,12 @@
+import itertools
 import threading
+import time
 
 import pytest
 from threadpoolctl import threadpool_info
 
 from bksvd_cli.errors import UsageError
-from bksvd_cli.parallel import CHUNKS_AHEAD, cpu_quota, ordered_map, thread_count, threads
+from bksvd_cli.parallel import CHUNKS_AHEAD, cpu_quota, free_threads, ordered_map, threads
 
 
 def test_results_keep_their_order_and_chunks_really_overlap():
@@ -21,9 +23,53 @@ def test_only_a_few_chunks_are_started_ahead():
     assert next(items) == 2 * CHUNKS_AHEAD + 1
 
 
-def test_inside_a_chunk_there_is_one_thread_for_us_and_for_blas():
+def test_a_map_inside_a_chunk_gets_the_threads_that_are_free():
+    together = threading.Barrier(4, timeout=30)
+
+    def tile(number):
+        return list(ordered_map(lambda band: (together.wait(), number + band)[1], range(2)))
+
+    with threads(4):
+        assert free_threads() == 4
+        assert list(ordered_map(tile, [0, 10])) == [[0, 1], [10, 11]]
+
+
+def test_no_more_threads_work_than_were_asked_for():
+    def tile(_):
+        return set(ordered_map(lambda _: (time.sleep(0.001), threading.get_ident())[1], range(9)))
+
+    before = threading.active_count()
+    with threads(3):
+        assert len(set.union(*ordered_map(tile, range(7)))) <= 3
+    assert threading.active_count() == before
+
+
+def test_an_error_comes_in_its_turn_from_any_depth():
+    def tile(number):
+        return sum(ordered_map(lambda band: 12 // (number + band), range(2)))
+
+    with threads(3):
+        answers = ordered_map(tile, [1, 2, -1, 3])
+        assert [next(answers), next(answers)] == [18, 10]
+        with pytest.raises(ZeroDivisionError):
+            next(answers)
+
+
+def test_leaving_the_pool_stops_the_chunks_that_are_running():
+    begun = threading.Event()
+
+    def tile(number):
+        if number:
+            begun.set()
+            sum(ordered_map(abs, itertools.count()))  # Ends only if it is cancelled.
+        return begun.wait(30)
+
     with threads(2):
-        assert list(ordered_map(lambda _: thread_count(), range(2))) == [1, 1]
+        assert next(ordered_map(tile, range(2)))
+
+
+def test_blas_has_one_thread():
+    with threads(2):
         assert all(
             pool["num_threads"] == 1 for pool in threadpool_info() if "numpy" in pool["filepath"]
         )

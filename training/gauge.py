@@ -17,7 +17,15 @@ from training.layers import TorchLayers
 from training.pairs import draw_pair
 from training.scenes import Photos
 
-KINDS = {"white": 0.12, "photons": 0.04, "grain": 0.24, "camera": 0.37, "jpeg": 0.07, "clean": 0.16}
+KINDS = {
+    "white": 0.12,
+    "photons": 0.04,
+    "grain": 0.2,
+    "resampled": 0.09,
+    "camera": 0.35,
+    "jpeg": 0.06,
+    "clean": 0.14,
+}
 TRUTH_BLURS = (0.5, 0.6, 1, 2, 3)  # In blocks. A coarser band has fewer independent values in one.
 COLOUR_WEIGHT, DOUBT_WEIGHT = 0.5, 0.05
 
@@ -41,13 +49,10 @@ def example(random: Random, photos: Photos) -> Sequence[Samples]:
 
 
 def loss(
-    layers: TorchLayers, batch: Sequence[Samples], random: Random
+    layers: TorchLayers, pool: loop.Pool, chosen: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    turn = int(random.integers(8))
-    detail, clues, truth = (
-        loop.as_tensor(loop.turned(part, turn), layers.device) for part in batch
-    )
-    with torch.autocast(layers.device, torch.bfloat16):
+    detail, clues, truth = loop.cropped(pool, chosen)
+    with layers.in_bfloat16():
         outputs = architectures.gauge(layers, detail, clues).float().unflatten(1, (-1, 3))
     colour = COLOUR_WEIGHT * clues[:, -1:, None]
     weights = torch.cat([torch.ones_like(colour), colour, colour], 2)

@@ -23,6 +23,9 @@ class TorchLayers:
         for name, array in start.items():
             self._adopt(name, torch.from_numpy(array))
 
+    def in_bfloat16(self) -> torch.autocast:
+        return torch.autocast(self.device, torch.bfloat16, cache_enabled=False)
+
     def save(self, path: Path) -> None:
         arrays = {
             name: w.detach().half().contiguous().cpu().numpy() for name, w in self.weights.items()

@@ -53,13 +53,13 @@ def _depth(random: Random) -> Samples:
 
 def _white(random: Random, scene: Floats) -> Pair:
     sigma = random.uniform(10, 55) if chance(random, 0.55) else between(random, 1.5, 80)
-    sigma = between(random, 0.02, 2) if chance(random, 0.06) else sigma  # Deep, clean data.
+    sigma = between(random, 0.01, 2) if chance(random, 0.06) else sigma  # Deep, clean data.
     if chance(random, 0.45):  # Pictures have a fine grain of their own, which JPEG took from these.
         fine = blur(normal(random, SIDE, SIDE, 1), random.uniform(0.2, 0.6))
         scene = scene + fine / fine.std() * between(random, 0.7, 4)
     depth = _depth(random)
     noisy: Samples = scene + sigma * depth * normal(random, *scene.shape)
-    noisy = rounded(noisy) if sigma > 1 and chance(random, 0.3) else noisy
+    noisy = rounded(noisy) if sigma > 1 and scene.max() < 300 and chance(random, 0.3) else noisy
     return Pair("white", scene, noisy, sigma if depth.size == 1 else None)
 
 
@@ -101,6 +101,18 @@ def _grain(random: Random, scene: Floats) -> Pair:
     )
 
 
+def _resampled(random: Random, scene: Floats) -> Pair:
+    """Noise of one spectrum, as after registering or filtering, on a scene that may be sharp."""
+    noise = blur(normal(random, *scene.shape), between(random, 0.45, 1.8))
+    noise = noise / noise.std() + chance(random, 0.3) * between(random, 0.03, 0.5) * normal(
+        random, *scene.shape
+    )
+    sigma = between(random, 0.01, 2) if chance(random, 0.15) else between(random, 2, 35)
+    if chance(random, 0.25):
+        noise *= np.sqrt(scene.clip(0) / (scene.mean() + 1) + between(random, 0.02, 1))
+    return Pair("resampled", scene, scene + sigma * noise * _depth(random))
+
+
 def _compressed(random: Random, scene: Floats) -> Pair:
     noisy = scene + between(random, 2, 30) * normal(random, *scene.shape)
     return Pair("jpeg", scene, jpeg(noisy, random.uniform(45, 95), int(random.integers(3))))
@@ -119,6 +131,7 @@ SPOILERS = {
     "white": _white,
     "photons": _photons,
     "grain": _grain,
+    "resampled": _resampled,
     "jpeg": _compressed,
     "clean": _clean,
 }
@@ -167,8 +180,10 @@ def draw_pair(random: Random, photos: scenes.Photos, kinds: Mapping[str, float])
     """`kinds` has the shares of "camera" and of the `SPOILERS`. Images have 1 channel or 3."""
     make, kind = pick(random, scenes.SCENES), pick(random, kinds)
     counted = make in (scenes.micrograph, scenes.sky)
-    if counted or make is scenes.pattern:
-        kind = "photons" if counted else pick(random, {"white": 1, "photons": 1, "clean": 1})
+    if counted:
+        kind = pick(random, {"photons": 0.72, "resampled": 0.22, "white": 0.06})
+    if make is scenes.pattern:
+        kind = pick(random, {"white": 1, "photons": 1, "clean": 1})
     if make in (scenes.busy, scenes.texture, scenes.page) and chance(
         random, 3 * kinds.get("clean", 0)
     ):
@@ -189,6 +204,6 @@ def draw_pair(random: Random, photos: scenes.Photos, kinds: Mapping[str, float])
         pair = SPOILERS[kind](random, scene @ LUMA[:, None] if grey else scene)
     if chance(random, PUBLISHED_SHARES.get(kind, 0)):
         pair = _published(random, pair)
-    if not counted and chance(random, 0.07):
+    if not counted and chance(random, 0.08):
         pair = _framed(random, pair, photos)
     return pair._replace(truth=pair.truth.astype(np.float32), noisy=pair.noisy.astype(np.float32))

@@ -22,9 +22,17 @@ from training.layers import TorchLayers
 from training.pairs import draw_pair, pick
 from training.scenes import Photos
 
-KINDS = {"white": 0.52, "photons": 0.07, "grain": 0.06, "camera": 0.27, "jpeg": 0.03, "clean": 0.05}
-QUALITIES = {Quality.FAST: 0.1, Quality.BALANCED: 0.8, Quality.BEST: 0.1}  # Fast for its error map.
-CROP = 96
+KINDS = {
+    "white": 0.5,
+    "photons": 0.06,
+    "grain": 0.05,
+    "resampled": 0.06,
+    "camera": 0.25,
+    "jpeg": 0.04,
+    "clean": 0.04,
+}
+QUALITIES = {Quality.FAST: 0.1, Quality.BALANCED: 0.75, Quality.BEST: 0.15}  # Fast for its errors.
+CROP = 128
 LARGEST_ERROR = 30  # Times the noise.
 # An example counts by the share of its own error that goes, as decibels do, down to this floor.
 LEAST_ERROR, LEAST_CLEAN_ERROR = 0.05, 1.0
@@ -79,25 +87,14 @@ def example(random: Random, photos: Photos) -> Sequence[Samples]:
 
 
 def loss(
-    layers: TorchLayers, batch: Sequence[Samples], random: Random
+    layers: TorchLayers, pool: loop.Pool, chosen: torch.Tensor, name: str = "refiner"
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    crops: list[list[Samples]] = [[], [], []]
-    for arrays in zip(*batch[:-1], strict=True):
-        top, left = random.integers(arrays[0].shape[-1] - CROP // 2 + 1, size=2)
-        turn = int(random.integers(8))
-        for kept, array, cell in zip(crops, arrays, (1, 2, 2), strict=True):
-            rows, columns = (slice(cell * at, cell * (at + CROP // 2)) for at in (top, left))
-            kept.append(loop.turned(array[:, rows, columns], turn))
-    facts, clues, targets = (loop.as_tensor(np.array(kept), layers.device) for kept in crops)
-    (truth, *joint), weights = (
-        targets.split(3, 1),
-        torch.tensor(batch[-1][:, 0], device=layers.device),
-    )
-    width = architectures.STACK_OUTPUTS if joint else architectures.REFINER_OUTPUTS
-    with torch.autocast(layers.device, torch.bfloat16):
-        cells = architectures.refiner(
-            layers, torch.cat([facts, functional.pixel_unshuffle(clues, 2)], 1), width
-        )
+    facts, clues, targets = loop.cropped(pool[:-1], chosen, CROP / pool[1].shape[-1])
+    (truth, *joint), weights = targets.split(3, 1), pool[-1][chosen, 0]
+    with layers.in_bfloat16():
+        inputs = torch.cat([facts, functional.pixel_unshuffle(clues, 2)], 1)
+        inputs = inputs.contiguous(memory_format=torch.channels_last)
+        cells = architectures.refiner(layers, inputs, architectures.REFINERS[name])
     raw, spread, *share = functional.pixel_shuffle(cells.float(), 2).split(3, 1)
     colour = facts[:, 1:2, :1, :1]
     counted = torch.cat([torch.ones_like(colour), colour, colour], 1)
@@ -120,6 +117,6 @@ if __name__ == "__main__":
         "refiner",
         example,
         loss,
-        continuing={"examples": 4000, "steps": 5000, "batch": 10, "rate": 6e-5},
+        continuing={"examples": 4000, "steps": 5000, "batch": 6, "rate": 6e-5},
         afresh={"examples": 20_000, "steps": 150_000, "batch": 96, "rate": 1e-3},
     )

@@ -179,6 +179,7 @@ def sky(random: Random, photos: Photos) -> Floats:
     """Stars of all magnitudes before a nebula. The brightest lie far above 255."""
     width = random.uniform(0.65, 2.25)
     heights = np.minimum(random.pareto(0.9, int(between(random, 20, 4000))) + 0.3, 3000)
+    heights *= between(random, 1, 1000) if chance(random, 0.2) and len(heights) < 300 else 1
     stars = _points(random, heights * 2 * np.pi * width**2 * between(random, 1, 20), width)
     nebula = between(random, 0.5, 30) * np.exp(0.6 * clouds(random, random.uniform(1.4, 2.2)))
     return np.dstack([60 + stars + 0.2 * blur(stars, 2.3 * width) + nebula] * 3)

@@ -6,8 +6,6 @@ import numpy as np
 import torch
 
 from bksvd_cli.frames import Samples
-from bksvd_cli.model.networks import architectures
-from bksvd_cli.model.stacks.window import CLUES
 from bksvd_cli.reports import no_progress
 from bksvd_cli.restore.arrays import as_series
 from bksvd_cli.restore.denoise.denoiser import Denoiser
@@ -20,7 +18,6 @@ from training.scenes import Photos
 from training.stacks import STACKS, movie
 
 FRAMES = 4  # Of each stack, that are kept as examples.
-FACTS = 4
 LEAST_ERROR = 0.02
 
 
@@ -62,22 +59,10 @@ def example(random: Random, photos: Photos) -> Sequence[Samples]:
 
 
 def loss(
-    layers: TorchLayers, batch: Sequence[Samples], random: Random
+    layers: TorchLayers, pool: loop.Pool, chosen: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    frame = random.integers(FRAMES)
-    return refiner.loss(layers, [part[:, frame] for part in batch], random)
-
-
-def widened(weights: dict[str, Samples]) -> dict[str, Samples]:
-    """A refiner of stills, with nothing yet on a stack's inputs and output. Others pass through."""
-    more = architectures.STACK_OUTPUTS - len(weights["last.bias"])
-    if not more:
-        return weights
-    return weights | {
-        "first.weight": np.insert(weights["first.weight"], [FACTS] * 4 * (1 + CLUES), 0, axis=1),
-        "last.weight": np.pad(weights["last.weight"], [(0, more), (0, 0), (0, 0), (0, 0)]),
-        "last.bias": np.pad(weights["last.bias"], (0, more)),
-    }
+    frames = chosen * FRAMES + torch.randint_like(chosen, FRAMES)
+    return refiner.loss(layers, [part.flatten(0, 1) for part in pool], frames, "stack_refiner")
 
 
 if __name__ == "__main__":
@@ -85,7 +70,6 @@ if __name__ == "__main__":
         "stack_refiner",
         example,
         loss,
-        continuing={"examples": 1600, "steps": 5000, "batch": 10, "rate": 5e-4},
+        continuing={"examples": 1600, "steps": 5000, "batch": 6, "rate": 6e-5},
         afresh={"examples": 10_000, "steps": 150_000, "batch": 96, "rate": 1e-3},
-        adapt=widened,
     )

@@ -132,4 +132,4 @@ def z_stack(random: Random, photos: scenes.Photos, count: int) -> Floats:
     return (volume * 200 / (np.quantile(volume, 0.999) + 1e-6) + between(random, 1, 40))[..., None]
 
 
-STACKS = {movie: 0.4, time_lapse: 0.25, z_stack: 0.35}
+STACKS = {movie: 0.35, time_lapse: 0.2, z_stack: 0.45}

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bksvd_cli.frames import Flags, Floats, Indices
-from bksvd_cli.kernels.compiler import kernel
-from bksvd_cli.kernels.lanes import LANES, load, pointer, splat, store, total
+from bksvd_cli.frames import Floats, Indices
+from bksvd_cli.kernels.compiler import kernel, step
+from bksvd_cli.kernels.lanes import LANES, Pointer, load, pointer, splat, store, total
 from bksvd_cli.kernels.matrices import ONE, ZERO
+from bksvd_cli.kernels.overlap import add_patch, cut_patch
 from bksvd_cli.kernels.pursuit import BATCH, Scratch, Tables, add_atoms, add_covariance, correlate
 from bksvd_cli.kernels.rules import Rule
 
@@ -30,94 +31,157 @@ class Posterior(NamedTuple):
     covariance: Floats  # (K, K), summed over the patches.
 
 
+class Source(NamedTuple):
+    """Patches of a plane. A matrix of patches is one too, with a `stride` of their `size`."""
+
+    pixels: Floats  # Flat.
+    seen: Floats  # Like `pixels`, 1 or 0; empty if all were seen.
+    stride: int
+    size: int
+    corners: Indices
+
+
+class Target(NamedTuple):
+    """Where estimates are added, as in `overlap.add_patches`; both are flat and start at `first`."""
+
+    sums: Floats
+    corner_weights: Floats
+    first: int
+    taper: Floats
+    weighted: bool  # A patch counts 1 / (1 + its degrees of freedom), and otherwise 1.
+
+
+@step
+def _centre(
+    patch: Pointer, mask: Pointer, length: int
+) -> tuple[np.float32, np.float32, np.float32]:
+    """Take out the seen pixels' mean, and zero the others. Return it, their energy and count."""
+    count = sums = squares = splat(0, LANES)
+    for at in range(0, length, LANES):
+        count += load(mask, at, LANES)
+        sums += load(patch, at, LANES) * load(mask, at, LANES)
+    seen = total(count)
+    mean = total(sums) / max(seen, ONE)
+    for at in range(0, length, LANES):
+        values = (load(patch, at, LANES) - mean) * load(mask, at, LANES)
+        store(patch, at, values)
+        squares += values * values
+    return mean, total(squares), seen
+
+
 @kernel
 def centre(patches: Floats, masks: Floats, means: Floats, energies: Floats, counts: Floats) -> None:
-    """Take the mean of its seen pixels out of each patch, zero the others, and measure the rest.
-
-    masks has a row of 0 and 1 for each patch, or a single row for all.
-    """
+    """`_centre` on each row. masks has a row of 0 and 1 for each patch, or a single row for all."""
     length = patches.shape[1]
     for i in range(len(means)):
-        patch = pointer(patches) + i * length
         mask = pointer(masks) + (i * length if len(masks) > 1 else 0)
-        count = sums = squares = splat(0, LANES)
-        for at in range(0, length, LANES):
-            count += load(mask, at, LANES)
-            sums += load(patch, at, LANES) * load(mask, at, LANES)
-        seen = total(count)
-        mean = total(sums) / max(seen, ONE)
-        for at in range(0, length, LANES):
-            values = (load(patch, at, LANES) - mean) * load(mask, at, LANES)
-            store(patch, at, values)
-            squares += values * values
-        means[i], energies[i], counts[i] = mean, total(squares), seen
+        means[i], energies[i], counts[i] = _centre(pointer(patches) + i * length, mask, length)
 
 
-@kernel
-def flatten(busy: Flags, means: Floats, patches: Floats) -> None:
-    """Replace each patch that is not `busy` by its mean."""
-    length = patches.shape[1]
-    for i in range(len(busy)):
-        for at in range(0, 0 if busy[i] else length, LANES):
-            store(pointer(patches), i * length + at, splat(means[i], LANES))
+@step
+def _cut(plane: Floats, source: Source, index: int, patch: Pointer) -> None:
+    cut_patch(pointer(plane) + source.corners[index], source.stride, source.size, patch)
+    store(patch, source.size * source.size, splat(0, LANES))
+
+
+@step
+def _emit(patch: Pointer, freedom: np.float32, source: Source, index: int, target: Target) -> None:
+    at, weight = source.corners[index] - target.first, ONE
+    if target.weighted:
+        weight /= ONE + freedom
+    corner = pointer(target.sums) + at
+    add_patch(patch, source.size, weight, pointer(target.taper), source.stride, corner)
+    pointer(target.corner_weights)[at] += weight
+
+
+@step
+def _add_moments(scratch: Scratch, count: int, patch: Pointer, moments: Moments) -> None:
+    (n_atoms, length), second = moments.cross.shape, pointer(moments.second)
+    chosen, values = pointer(scratch.chosen), pointer(scratch.values)
+    add_covariance(scratch, count, second, n_atoms)
+    for u in range(count):
+        pointer(moments.uses)[chosen[u]] += ONE
+        cross = pointer(moments.cross) + chosen[u] * length
+        for at in range(0, length, LANES):
+            store(cross, at, load(cross, at, LANES) + load(patch, at, LANES) * values[u])
+        for t in range(count):
+            second[chosen[u] * n_atoms + chosen[t]] += values[u] * values[t]
 
 
 @kernel
 def code(
     tables: Tables,
     rule: Rule,
+    flat: np.float32,
     leak: np.float32,
     scratch: Scratch,
-    which: Indices,
+    whole: Floats,
+    source: Source,
     masked: bool,
-    masks: Floats,
-    means: Floats,
-    patches: Floats,
+    target: Target,
     freedoms: Floats,
     moments: Moments,
 ) -> None:
-    """Replace the centred `patches[which]` by their estimates, with the means put back.
+    """Cut, code and add back the patches that have gaps, if `masked`, or else those that have none.
 
-    A patch coded with n atoms keeps the share leak * n, up to all, of its residual. masks is read
-    only if `masked`, and then has a row for each patch.
+    A patch whose variance is at most `flat` becomes its mean. One coded with n atoms keeps the
+    share leak * n, up to all, of its residual. `whole` is the mask of a patch without gaps.
     """
-    n_atoms, length = tables.atoms.shape
-    chosen, values, second = (
+    length, batch, n_patches = tables.atoms.shape[1], pointer(scratch.batch), len(source.corners)
+    chosen, values, estimate = (
         pointer(scratch.chosen),
         pointer(scratch.values),
-        pointer(moments.second),
+        pointer(scratch.spare),
     )
-    rows, squares = pointer(patches), splat(0, LANES)
-    for first in range(0, len(which), BATCH):
-        n_patches = min(BATCH, len(which) - first)
-        correlate(tables, scratch, pointer(which) + first, n_patches, rows, pointer(masks), masked)
-        for i in range(n_patches):
-            index, patch = which[first + i], pointer(scratch.batch) + i * length
-            count, freedoms[index], shift = add_atoms(tables, rule, scratch, i, masked, ZERO)
-            leaked, mean = min(leak * np.float32(count), ONE), means[index] + shift
+    squares, errors, used, pixels, held = splat(0, LANES), ZERO, ZERO, ZERO, 0
+    for index in range(n_patches):
+        patch, mask = batch + held * length, pointer(whole)
+        _cut(source.pixels, source, index, patch)
+        if len(source.seen):
+            mask = patch + (BATCH + 1) * length
+            _cut(source.seen, source, index, mask)
+        mean, energy, seen = _centre(patch, mask, length)
+        if masked == (seen < source.size * source.size):
+            pixels += seen
+            if seen > 1 and energy > flat * (seen - ONE):
+                scratch.held[held], scratch.means[held] = index, mean
+                held += 1
+            elif seen > 0:
+                for at in range(0, length, LANES):
+                    store(estimate, at, splat(mean, LANES))
+                _emit(estimate, ZERO, source, index, target)
+                freedoms[index], errors = ZERO, errors + energy
+            else:
+                freedoms[index] = np.inf
+        if held < BATCH and index < n_patches - 1:
+            continue
+        correlate(tables, scratch, masked)
+        for i in range(held):
+            patch = batch + i * length
+            count, freedom, shift = add_atoms(tables, rule, scratch, i, masked, ZERO)
+            leaked, mean = min(leak * np.float32(count), ONE), scratch.means[i] + shift
             for at in range(0, length, LANES):
                 fit = splat(0, LANES)
                 for t in range(count):
                     fit += load(pointer(tables.atoms), chosen[t] * length + at, LANES) * values[t]
                 residual = load(patch, at, LANES) - fit - shift
                 if masked:  # For learning, an unseen pixel takes its own estimate.
-                    residual *= load(patch, BATCH * length + at, LANES)
+                    residual *= load(patch, (BATCH + 1) * length + at, LANES)
                 squares += residual * residual
                 store(patch, at, fit + residual)
-                store(rows, index * length + at, fit + residual * leaked + mean)
+                store(estimate, at, fit + residual * leaked + mean)
+            _emit(estimate, freedom, source, scratch.held[i], target)
+            freedoms[scratch.held[i]], used = freedom, used + freedom
             if len(moments.uses):
-                add_covariance(scratch, count, second, n_atoms)
-                for u in range(count):
-                    pointer(moments.uses)[chosen[u]] += ONE
-                    cross = pointer(moments.cross) + chosen[u] * length
-                    for at in range(0, length, LANES):
-                        store(
-                            cross, at, load(cross, at, LANES) + load(patch, at, LANES) * values[u]
-                        )
-                    for t in range(count):
-                        second[chosen[u] * n_atoms + chosen[t]] += values[u] * values[t]
+                _add_moments(scratch, count, patch, moments)
+        held = 0
     if len(moments.errors):
-        pointer(moments.errors)[0] += total(squares)
+        sums = pointer(moments.errors)
+        sums[0], sums[1], sums[2] = (
+            sums[0] + errors + total(squares),
+            sums[1] + used,
+            sums[2] + pixels,
+        )
 
 
 @kernel
@@ -136,11 +200,17 @@ def infer(
 
     Infinite gamma gives no covariance: matching pursuit takes its coefficients as certain.
     """
-    n_atoms, most = len(tables.atoms), len(scratch.factor)
+    (n_atoms, length), most = tables.atoms.shape, len(scratch.factor)
     chosen, values = pointer(scratch.chosen), pointer(scratch.values)
     for first in range(0, len(which), BATCH):
         n_patches, some = min(BATCH, len(which) - first), pointer(which) + first
-        correlate(tables, scratch, some, n_patches, pointer(patches), pointer(masks), masked)
+        for i in range(n_patches):
+            for at in range(0, length, LANES):
+                row, place = some[i] * length + at, pointer(scratch.batch) + (i * length + at)
+                store(place, 0, load(pointer(patches), row, LANES))
+                if masked:
+                    store(place, (BATCH + 1) * length, load(pointer(masks), row, LANES))
+        correlate(tables, scratch, masked)
         for i in range(n_patches):
             count, _, _ = add_atoms(tables, rule, scratch, i, masked, tallies[some[i]])
             certain = count == 0 or np.isinf(values[most])

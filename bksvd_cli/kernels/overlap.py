@@ -42,6 +42,27 @@ def add_patch(
 
 
 @kernel
+def lattice(
+    steps: tuple[int, int, int],
+    start: tuple[int, int],
+    rows: tuple[int, int],
+    last: tuple[int, int],
+    width: int,
+    corners: Indices,
+) -> int:
+    """Fill `corners` as `Grid.corners` describes, up to the `last` row and column; count them."""
+    (down, across, shear), count = steps, 0
+    for row in range(rows[0], rows[1]):
+        if (row + start[0]) % down and 0 < row < last[0]:
+            continue
+        first = ((row + start[0]) // down * shear + start[1]) % across
+        for column in range(first - across if first else 0, last[1] + across, across):
+            corners[count] = row * width + min(max(column, 0), last[1])
+            count += not count or corners[count] != corners[count - 1]
+    return count
+
+
+@kernel
 def cut_patches(plane: Floats, corners: Indices, size: int, patches: Floats) -> None:
     """Fill patches (n_patches, padded pixels) from flat `corners`, with zeros as padding."""
     pixels, length = pointer(plane), patches.shape[1]

@@ -12,7 +12,6 @@ import numpy as np
 from bksvd_cli.frames import Floats, Indices
 from bksvd_cli.kernels.compiler import step
 from bksvd_cli.kernels.lanes import (
-    LANES,
     REGISTER,
     TAG_MASK,
     Pointer,
@@ -44,7 +43,10 @@ class Tables(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's working space, for up to `most` atoms a patch."""
 
-    batch: Floats  # (2, BATCH, pixels): patches, then their masks.
+    batch: Floats  # (2, BATCH + 1, pixels): patches, then their masks; cutting runs over.
+    held: Indices  # (BATCH,): which patches those are.
+    means: Floats  # (BATCH,)
+    spare: Floats  # (pixels,)
     products: Floats  # (3, K / WIDE, BATCH, WIDE): Q, the atoms' sums, and their squares' sums.
     directions: Floats  # (most + 2, K): S, S at the start under a mask, then each update's vector.
     factor: Floats  # (most, most): L below the diagonal, kappa on it.
@@ -54,25 +56,11 @@ class Scratch(NamedTuple):
 
 
 @step
-def correlate(
-    tables: Tables,
-    scratch: Scratch,
-    which: Pointer,
-    count: int,
-    patches: Pointer,
-    masks: Pointer,
-    masked: bool,
-) -> None:
-    """Copy `count` patches, up to BATCH, into the scratch space and fill in their products."""
+def correlate(tables: Tables, scratch: Scratch, masked: bool) -> None:
+    """Fill in the products of the scratch space's batch."""
     (n_atoms, length), batch = tables.atoms.shape, pointer(scratch.batch)
-    for i in range(count):
-        for at in range(0, length, LANES):
-            source, target = which[i] * length + at, i * length + at
-            store(batch, target, load(patches, source, LANES))
-            if masked:
-                store(batch, BATCH * length + target, load(masks, source, LANES))
     for product in range(3 if masked else 1):
-        rows = batch + min(product, 1) * BATCH * length
+        rows = batch + min(product, 1) * (BATCH + 1) * length
         for at in range(0, n_atoms, WIDE):
             block = pointer(tables.blocks) + (product // 2 * n_atoms + at) * length
             out = pointer(scratch.products) + (product * n_atoms + at) * BATCH
@@ -98,7 +86,7 @@ def add_atoms(
     first_s = s_of + n_atoms if masked else pointer(tables.norms)
     q_of, mask = (
         pointer(scratch.products) + row * WIDE,
-        pointer(scratch.batch) + (BATCH + row) * length,
+        pointer(scratch.batch) + (BATCH + 1 + row) * length,
     )
     sums, squares = q_of + BATCH * n_atoms, q_of + 2 * BATCH * n_atoms
     n_seen = 0

@@ -11,12 +11,13 @@ import numpy as np
 
 from bksvd_cli.frames import Flags, Floats, Indices
 from bksvd_cli.kernels import overlap
-from bksvd_cli.kernels.lanes import LANES, aligned_copy, aligned_zeros, padded
+from bksvd_cli.kernels.lanes import LANES, aligned_copy, aligned_empty, aligned_zeros, padded
 from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, no_progress
 
 BAND_PIXELS = 1 << 14  # Image area of one chunk of work: 256x256 still makes four,
 LEAST_BAND_ROWS = 24  # but a wide image's bands are not mostly the margin that groups reach into.
+MOST_BANDS = 16  # Each costs some Python, which threads cannot run side by side.
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,13 @@ class Grid:
 
     def corners(self, shape: tuple[int, ...], size: int, first: int, stop: int) -> Indices:
         """The corners in rows `first` to `stop`. Border patches are added, so all is covered."""
-        last_row, last_column = shape[-2] - size, shape[-1] - size
-        rows = np.arange(first, min(stop, last_row + 1), dtype=np.int32)
-        level, offset = np.divmod(rows + self.origin[0] - self.phase, self.down)
-        used = (offset == 0) | (rows == 0) | (rows == last_row)
-        starts = (level[used] * self.shear + self.phase - self.origin[1]) % self.across
-        steps = np.arange(-self.across, last_column + self.across, self.across, dtype=np.int32)
-        columns = np.minimum(np.maximum(starts[:, None] + steps, 0), last_column)
-        corners = (rows[used, None] * shape[-1] + columns).ravel()
-        return corners[np.diff(corners, prepend=np.int32(-1)) > 0]
+        last = shape[-2] - size, shape[-1] - size
+        stop = min(stop, last[0] + 1)
+        rows, columns = max(stop - first, 0) // self.down + 3, last[1] // self.across + 3
+        corners = np.empty(rows * columns, np.int32)
+        start = self.origin[0] - self.phase, self.phase - self.origin[1]
+        steps = self.down, self.across, self.shear
+        return corners[: overlap.lattice(steps, start, (first, stop), last, shape[-1], corners)]
 
 
 class Band(NamedTuple):
@@ -68,7 +67,7 @@ def taper_of(size: int, strength: float = 0.0) -> Floats:
 
 def spread(corner_values: Floats, size: int, taper: Floats) -> Floats:
     """For each pixel, the tapered sum over the patches that cover it. The input is aligned."""
-    result = aligned_zeros(*corner_values.shape)
+    result = aligned_empty(*corner_values.shape)
     overlap.spread(corner_values, taper, size, aligned_zeros(result.shape[1] + LANES), result)
     return result
 
@@ -104,7 +103,7 @@ def average_bands(
     """
     planes, height, width = fallback.shape
     touching = None if wanted is None else (patch_means(wanted, size) > 0).ravel()
-    rows = max(LEAST_BAND_ROWS, band_pixels // width)
+    rows = max(LEAST_BAND_ROWS, band_pixels // width, -(-height // MOST_BANDS))
     firsts = range(0, height - size + 1, rows)
 
     def work(first: int) -> Band | None:

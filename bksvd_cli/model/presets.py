@@ -1,10 +1,14 @@
 """What each quality does, given how many atoms the image's patches take: few mean strong noise.
 
-The passes were searched on CC0 photographs at sigma 25 by `tests/benchmarks/search_passes.py`.
+`tests/benchmarks/search_passes.py` refits the passes, on the training photographs.
 """
 
 import math
 from dataclasses import dataclass, replace
+from enum import Enum
+from functools import partial
+from itertools import starmap
+from typing import Any
 
 import numpy as np
 
@@ -43,8 +47,8 @@ ROUND_LIMITS = (2, 18)  # but each has a fixed cost.
 # Where patches take few atoms, only the most used are kept for coding: quicker, and as good.
 FEW_ATOMS, KEPT_ATOMS = 1.8, 192
 
-WIDE_WINDOW = (64, 64)  # In strong noise and in colour, the first pass gains by looking further.
-HALF_GRID, PILOT_GRID, SPARSE_GRID = Grid(1, 2, 1), Grid(1, 5, 2), Grid(1, 8, 3)
+HALF_GRID, THIRD_GRID = Grid(1, 2, 1), Grid(1, 3, 1)
+PILOT_GRID, SPARSE_GRID = Grid(1, 5, 2), Grid(1, 8, 3)
 # Up to so many atoms a patch, code this grid. Half the patches lose 0.04 dB: a fair price at the
 # commonest noise levels, and wherever patches cost so much that light noise would be slow.
 GRIDS = (
@@ -52,60 +56,18 @@ GRIDS = (
     (FEW_ATOMS, HALF_GRID),
     (3.2, Grid()),
     (5.0, HALF_GRID),
-    (9.0, Grid(1, 3, 1)),
+    (9.0, THIRD_GRID),
     (12.0, PILOT_GRID),
     (math.inf, SPARSE_GRID),
 )
-COARSE_GRIDS = {Quality.FAST: SPARSE_GRID, Quality.BALANCED: Grid(1, 3, 1), Quality.BEST: Grid()}
-GRADES = {Quality.FAST: 0.0, Quality.BALANCED: 0.6, Quality.BEST: 1.2}
-TURNS = {Quality.FAST: 0, Quality.BALANCED: 1, Quality.BEST: 8}
-
-# Columns: size, members, step, pixel_ridge, patch_share, trust, guide_noise, leave, taper.
-_BALANCED_GREY = (
-    (11, 32, 7, 1.2, 0.00, 0.95, 0.55, 0.50, 0.3),
-    (6, 32, 5, 1.3, 0.45, 0.40, 0.10, 0.00, 0.6),
-)
-_BALANCED_COLOUR = (
-    (8, 32, 8, 1.4, 0.00, 0.35, 0.45, 0.50, 1.0),
-    (5, 32, 5, 1.5, 0.00, 0.20, 0.10, 0.00, 1.0),
-)
-# What is left of a camera's noise after whitening repays a further pass, with small patches.
-_CAMERA = (
-    (8, 32, 8, 1.4, 0.00, 0.35, 0.45, 0.56, 1.0),
-    (4, 32, 4, 2.1, 0.00, 0.38, 0.37, 0.30, 1.0),
-    (6, 32, 5, 1.5, 0.00, 0.00, 0.10, 0.00, 1.0),
-)
-_BEST_GREY = (
-    (14, 32, 6, 1.2, 0.00, 1.15, 1.00, 0.51, 0.4),
-    (8, 32, 5, 1.2, 0.40, 0.35, 0.05, 0.45, 0.4),
-    (4, 16, 4, 1.2, 0.40, 0.50, 0.10, 0.30, 0.4),
-    (6, 32, 4, 1.2, 0.40, 0.55, 0.10, 0.15, 0.4),
-    (5, 32, 3, 1.3, 0.00, 0.30, 0.20, 0.00, 0.9),
-)
-_BEST_COLOUR = (
-    (12, 32, 5, 1.4, 0.00, 0.35, 0.45, 0.54, 1.0),
-    (4, 32, 4, 1.4, 0.00, 0.37, 0.10, 0.58, 1.0),
-    (3, 32, 3, 1.5, 0.00, 0.37, 0.05, 0.48, 1.0),
-    (6, 32, 3, 2.0, 0.00, 0.58, 0.50, 0.30, 1.0),
-    (7, 32, 4, 1.8, 0.00, 0.00, 0.10, 0.07, 1.0),
-    (3, 32, 3, 1.5, 0.00, 0.10, 0.10, 0.00, 1.0),
-)
-_COLUMNS = ("pixel_ridge", "patch_share", "trust", "guide_noise", "leave", "taper")
 
 
-def _passes(window: tuple[int, int], rows: tuple[tuple[float, ...], ...]) -> tuple[GroupPass, ...]:
-    return tuple(
-        GroupPass(int(size), int(k), int(step), window, **dict(zip(_COLUMNS, rest, strict=True)))
-        for size, k, step, *rest in rows
-    )
+class Noise(Enum):
+    """The kinds that have schedules of their own."""
 
-
-PASSES = {  # By quality, and by whether the image is in colour.
-    (Quality.BALANCED, False): _passes((32, 32), _BALANCED_GREY),
-    (Quality.BALANCED, True): _passes((32, 32), _BALANCED_COLOUR),
-    (Quality.BEST, False): _passes(WIDE_WINDOW, _BEST_GREY),
-    (Quality.BEST, True): _passes((44, 32), _BEST_COLOUR),
-}
+    WHITE = "white"
+    STRONG = "strong"  # And white.
+    CORRELATED = "correlated"  # Whitened, which leaves it neither quite white nor Gaussian.
 
 
 @dataclass(frozen=True)
@@ -113,18 +75,90 @@ class Schedule:
     """How one image is restored once its dictionary is learned.
 
     Attributes:
+        grid: the patches to code.
+        coarse: those to code at half size too, if any; see `with_coarse_scale`.
         weighted: see `code_plane`.
-        coarse: the patches to code at half size too, if any; see `with_coarse_scale`.
         grade: tells the refiner how good the patch estimate is.
         turns: how many views of the estimate the refiner averages; 0 leaves it as it is.
     """
 
     grid: Grid
+    coarse: Grid | None = None
     passes: tuple[GroupPass, ...] = ()
     weighted: bool = True
-    coarse: Grid | None = None
     grade: float = 0.0
     turns: int = 0
+    refiner: str = "refiner"
+
+
+def _passes(*rows: tuple[Any, ...]) -> tuple[GroupPass, ...]:
+    return tuple(starmap(GroupPass, rows))
+
+
+NEAR, TALL, WIDE = (32, 32), (44, 32), (64, 64)  # Search windows.
+# Columns: size, members, step, window, pixel_ridge, patch_share, trust, guide_noise, leave, taper.
+_GREY = _passes(
+    (11, 32, 9, NEAR, 1.2, 0.00, 0.95, 0.55, 0.50, 0.3),
+    (6, 32, 5, NEAR, 1.3, 0.45, 0.40, 0.10, 0.00, 0.6),
+)
+_STRONG_GREY = _passes(
+    (11, 32, 7, WIDE, 1.2, 0.00, 0.95, 0.55, 0.50, 0.3),
+    (6, 32, 5, NEAR, 1.3, 0.45, 0.40, 0.10, 0.00, 0.6),
+)
+_CORRELATED_GREY = _passes(
+    (11, 32, 7, NEAR, 1.2, 0.00, 0.95, 0.55, 0.50, 0.3),
+    (6, 32, 5, NEAR, 1.3, 0.45, 0.40, 0.10, 0.00, 0.6),
+)
+_COLOUR = _passes(
+    (8, 32, 8, WIDE, 1.4, 0.00, 0.35, 0.45, 0.50, 1.0),
+    (5, 32, 5, NEAR, 1.5, 0.00, 0.20, 0.10, 0.00, 1.0),
+)
+_CORRELATED_COLOUR = _passes(
+    (4, 16, 4, NEAR, 3.0, 0.00, 0.38, 0.37, 0.30, 1.0),
+    (6, 16, 6, NEAR, 2.5, 0.00, 0.00, 0.10, 0.00, 1.0),
+)
+_BEST_GREY = _passes(
+    (14, 32, 6, WIDE, 1.2, 0.00, 1.15, 1.00, 0.51, 0.4),
+    (8, 32, 5, WIDE, 1.2, 0.40, 0.35, 0.05, 0.45, 0.4),
+    (4, 16, 4, WIDE, 1.2, 0.40, 0.50, 0.10, 0.30, 0.4),
+    (6, 32, 4, WIDE, 1.2, 0.40, 0.55, 0.10, 0.15, 0.4),
+    (5, 32, 3, WIDE, 1.3, 0.00, 0.30, 0.20, 0.00, 0.9),
+)
+_BEST_COLOUR = _passes(
+    (12, 32, 5, WIDE, 1.4, 0.00, 0.35, 0.45, 0.54, 1.0),
+    (4, 32, 4, TALL, 1.4, 0.00, 0.37, 0.10, 0.58, 1.0),
+    (3, 32, 3, TALL, 1.5, 0.00, 0.37, 0.05, 0.48, 1.0),
+    (6, 32, 3, TALL, 2.0, 0.00, 0.58, 0.50, 0.30, 1.0),
+    (7, 32, 4, TALL, 1.8, 0.00, 0.00, 0.10, 0.07, 1.0),
+    (3, 32, 3, TALL, 1.5, 0.00, 0.10, 0.10, 0.00, 1.0),
+)
+_BEST_CORRELATED_COLOUR = _passes(
+    (8, 32, 8, WIDE, 1.4, 0.00, 0.35, 0.45, 0.56, 1.0),
+    (4, 32, 4, WIDE, 2.1, 0.00, 0.38, 0.37, 0.30, 1.0),
+    (6, 32, 5, WIDE, 1.5, 0.00, 0.00, 0.10, 0.00, 1.0),
+)
+
+_FAST = Schedule(Grid(), SPARSE_GRID)
+_balanced = partial(Schedule, grade=0.6, turns=1)
+_best = partial(Schedule, Grid(), Grid(), grade=1.2, turns=8)
+SCHEDULES = {  # Each for grey, and for colour. The passes and the refiner mend a rough pilot.
+    **{(Quality.FAST, noise): (_FAST, _FAST) for noise in Noise},
+    (Quality.BALANCED, Noise.WHITE): (
+        _balanced(PILOT_GRID, None, _GREY),
+        _balanced(PILOT_GRID, SPARSE_GRID, _COLOUR),
+    ),
+    (Quality.BALANCED, Noise.STRONG): (
+        _balanced(HALF_GRID, THIRD_GRID, _STRONG_GREY),
+        _balanced(HALF_GRID, THIRD_GRID, _COLOUR),
+    ),
+    (Quality.BALANCED, Noise.CORRELATED): (
+        _balanced(HALF_GRID, THIRD_GRID, _CORRELATED_GREY),
+        _balanced(SPARSE_GRID, None, _CORRELATED_COLOUR),
+    ),
+    (Quality.BEST, Noise.WHITE): (_best(_BEST_GREY), _best(_BEST_COLOUR)),
+    (Quality.BEST, Noise.STRONG): (_best(_BEST_GREY), _best(_BEST_COLOUR)),
+    (Quality.BEST, Noise.CORRELATED): (_best(_BEST_GREY), _best(_BEST_CORRELATED_COLOUR)),
+}
 
 
 def learning_schedule(quality: Quality, atoms_per_patch: float, available: int) -> LearningSchedule:
@@ -151,25 +185,17 @@ def schedule_for(
     quality: Quality, atoms_per_patch: float, *, colour: bool, correlated: bool = False
 ) -> Schedule:
     """The schedule for an image. Stronger noise needs larger patches to tell what is alike."""
-    grid = next(grid for most, grid in GRIDS if atoms_per_patch < most)
     light = LIGHT_NOISE * (COLOUR_GAIN if colour else 1)
-    strong = atoms_per_patch < STRONG_NOISE
-    change = 1 if strong else -1 if atoms_per_patch > light else 0
-    passes = PASSES.get((quality, colour), ())
-    if colour and correlated and passes:
-        passes = _passes(WIDE_WINDOW if quality is Quality.BEST else (32, 32), _CAMERA)
-    passes = tuple(_resized(settings, change) for settings in passes)
-    # Colour differences are faint and smooth however sharp the brightness is.
-    coarse = COARSE_GRIDS[quality] if colour or atoms_per_patch < light else None
-    if passes and (strong or colour) and not correlated:
-        passes = (replace(passes[0], window=WIDE_WINDOW), *passes[1:])
-    if quality is Quality.BEST:
-        grid = Grid()
-    elif passes and (strong or correlated):
-        grid = HALF_GRID if grid == Grid() else grid  # Enough for a pilot.
-    elif passes:  # The passes and the refiner make up for a rough pilot, to 0.015 dB.
-        grid = grid if grid == SPARSE_GRID else PILOT_GRID
-        coarse = SPARSE_GRID if colour else None
-        if not colour:
-            passes = (replace(passes[0], step=passes[0].step + 2), *passes[1:])
-    return Schedule(grid, passes, coarse=coarse, grade=GRADES[quality], turns=TURNS[quality])
+    change = 1 if atoms_per_patch < STRONG_NOISE else -1 if atoms_per_patch > light else 0
+    noise = Noise.CORRELATED if correlated else Noise.STRONG if change > 0 else Noise.WHITE
+    schedule = SCHEDULES[quality, noise][colour]
+    grids = [schedule.grid]
+    if quality is not Quality.BEST:
+        grids.append(next(grid for most, grid in GRIDS if atoms_per_patch < most))
+    return replace(
+        schedule,
+        grid=max(grids, key=lambda grid: grid.across),
+        # Colour differences are faint and smooth however sharp the brightness is.
+        coarse=schedule.coarse if colour or change >= 0 else None,
+        passes=tuple(_resized(settings, change) for settings in schedule.passes),
+    )

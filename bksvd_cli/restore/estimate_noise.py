@@ -37,7 +37,7 @@ class Measurement:
             stds = found.stds(index, tile.outer)[tile.inner.within(tile.outer).slices]
             return Region(index, tile.inner, Restored(stds))
 
-        tiles = grid_of(cells.box, found.margin, cells.box)
+        tiles = grid_of(cells.box, cells.box)
         for index in range(cells.count):
             regions = map_tiles(partial(work, index), tiles, no_progress)
             yield from (

@@ -70,5 +70,11 @@ def test_threads_change_no_byte(monkeypatch):
     clues, results = random().normal(size=(16, 36, 44)).astype("f4"), []
     for count in (1, 3):
         with threads(count):
-            results.append(architectures.refiner(shipped("refiner"), FeatureMap.of([(clues, 1)])))
+            results.append(
+                architectures.refiner(
+                    shipped("refiner"),
+                    FeatureMap.of([(clues, 1)]),
+                    architectures.REFINERS["refiner"],
+                )
+            )
     assert_array_equal(results[0].pixels, results[1].pixels)

@@ -15,7 +15,7 @@ def test_tiles_cover_a_region_once_and_see_their_margin(rows, columns, margin):
     region, whole = Box(rows[0], columns[0], rows[1], columns[1]), Box(0, 0, rows[2], columns[2])
     covered, wanted = np.zeros((2, *whole.shape), np.uint8)
     wanted[region.slices] = 1
-    for tile in grid_of(region, margin, whole):
+    for tile in grid_of(region, whole, margin):
         covered[tile.inner.slices] += 1
         needed = tile.inner.grown(margin, *whole.shape)
         assert tile.outer.overlap(needed) == needed

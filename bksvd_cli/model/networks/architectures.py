@@ -1,14 +1,33 @@
 """The gauge and the refiner, as U-nets. `runtime.py` runs them, and `training/` trains them."""
 
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 Map = TypeVar("Map")
 
 GAUGE_WIDTH, GAUGE_LEVELS = 64, 4
 GAUGE_OUTPUTS = 18  # A log level for five bands of three planes, and each plane's doubt.
-REFINER_WIDTHS = (48, 96, 128)  # At half, a quarter and an eighth of the size.
-REFINER_OUTPUTS = 24  # For 2x2 pixels: the corrections of three planes, and their log variances.
-STACK_OUTPUTS = 28  # The refiner of stacks also gives the share of the joint estimate.
+
+
+class RefinerShape(NamedTuple):
+    """The size of a refiner.
+
+    Attributes:
+        widths: at half, a quarter and an eighth of the size.
+        depth: the residual blocks at each size, on the way down and again on the way up.
+        outputs: for 2x2 pixels, the corrections of three planes and their log variances; in a
+            stack also the share of the joint estimate.
+    """
+
+    widths: tuple[int, int, int] = (48, 96, 128)
+    depth: int = 1
+    outputs: int = 24
+
+
+REFINERS = {
+    "refiner": RefinerShape(),
+    "large_refiner": RefinerShape((64, 128, 160), depth=2),
+    "stack_refiner": RefinerShape(outputs=28),
+}
 
 
 class Layers(Protocol[Map]):
@@ -53,13 +72,18 @@ def gauge(layers: Layers[Map], detail: Map, clues: Map) -> Map:
     return layers.convolve("last", x, GAUGE_OUTPUTS, 1)
 
 
-def refiner(layers: Layers[Map], clues: Map, outputs: int = REFINER_OUTPUTS) -> Map:
+def refiner(layers: Layers[Map], clues: Map, shape: RefinerShape) -> Map:
     """From the clues of each 2x2 cell, to its outputs."""
-    a, b, c = REFINER_WIDTHS
-    half = _residual(layers, "in1.0", layers.convolve("first", clues, a), a)
-    quarter = _residual(layers, "in2.0", layers.convolve("down1", half, b, 2, stride=2), b)
-    x = layers.convolve("down2", quarter, c, 2, stride=2)
-    x = _residual(layers, "middle.1", _residual(layers, "middle.0", x, c), c)
-    x = _residual(layers, "out2.0", layers.enlarge("up2", x, b, 2, onto=quarter), b)
-    x = _residual(layers, "out1.0", layers.enlarge("up1", x, a, 2, onto=half), a)
-    return layers.convolve("last", x, outputs)
+
+    def blocks(name: str, x: Map, width: int, count: int = shape.depth) -> Map:
+        for index in range(count):
+            x = _residual(layers, f"{name}.{index}", x, width)
+        return x
+
+    a, b, c = shape.widths
+    half = blocks("in1", layers.convolve("first", clues, a), a)
+    quarter = blocks("in2", layers.convolve("down1", half, b, 2, stride=2), b)
+    x = blocks("middle", layers.convolve("down2", quarter, c, 2, stride=2), c, 2)
+    x = blocks("out2", layers.enlarge("up2", x, b, 2, onto=quarter), b)
+    x = blocks("out1", layers.enlarge("up1", x, a, 2, onto=half), a)
+    return layers.convolve("last", x, shape.outputs)

@@ -12,7 +12,7 @@ from bksvd_cli.frames import Floats
 from bksvd_cli.kernels import convolution
 from bksvd_cli.kernels.convolution import BATCH, SPAN, TILE
 from bksvd_cli.kernels.lanes import LANES, aligned_copy, aligned_empty, aligned_zeros, padded
-from bksvd_cli.parallel import ordered_map, thread_count
+from bksvd_cli.parallel import free_threads, ordered_map
 
 SHARED_FROM = 20_000_000  # Multiplications. A smaller layer is done before a thread has woken.
 # G of Lavin and Gray (2016), eq. 15.
@@ -56,8 +56,8 @@ class FeatureMap(NamedTuple):
 
 
 def _share(work: Callable[[tuple[int, int]], None], count: int, cost: int) -> None:
-    """Do `count` items in ranges, one for each thread."""
-    parts = min(thread_count(), count, cost // SHARED_FROM + 1)
+    """Do `count` items in ranges, one for each thread that is free."""
+    parts = min(free_threads(), count, cost // SHARED_FROM + 1)
     ranges = pairwise(count * part // parts for part in range(parts + 1))
     list((ordered_map if parts > 1 else map)(work, ranges))
 
@@ -143,6 +143,6 @@ def _strided(
 
 @cache
 def shipped(name: str) -> Network:
-    """The package's "gauge", "refiner" or "stack_refiner", each trained by a target of `make`."""
+    """The package's gauge, or one of its `REFINERS`. Each is trained by a target of `make`."""
     with (resources.files(__package__) / f"{name}.npz").open("rb") as stream:
         return Network(dict(np.load(stream)))

@@ -54,7 +54,6 @@ class Evidence:
         middles = np.array([survey.middle for survey in surveys])
         grey = len(surveys) > 1 and all(map(_is_grey, parts))
         basis = opponent_basis(np.ones(len(surveys))).astype(np.float32)[: 1 if grey else None]
-        mapper = ordered_map if len(parts) > 1 else map
 
         def split(part: Frame) -> tuple[list[gauge.Bands], Doubles, Floats, Flags]:
             values = centred_values(part, middles, unit)
@@ -67,11 +66,11 @@ class Evidence:
             known = inner if 2 * inner.sum() > known.sum() else known
             return bands, means, _clipped_shares(part, surveys), known
 
-        bands, means, clipped, known = zip(*mapper(split, parts), strict=True)
+        bands, means, clipped, known = zip(*ordered_map(split, parts), strict=True)
         if sum(map(np.count_nonzero, known)) < FEWEST_BLOCKS:
             return None
         contrast = gauge.Contrast.of([planes[0] for planes in bands])
-        read = list(mapper(lambda planes: gauge.read_noise(planes, contrast), bands))
+        read = list(ordered_map(lambda planes: gauge.read_noise(planes, contrast), bands))
 
         def joined(arrays: Sequence[Samples]) -> Samples:
             return np.concatenate([a[..., k] for a, k in zip(arrays, known, strict=True)], axis=-1)

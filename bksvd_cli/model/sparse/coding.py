@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
@@ -10,14 +9,15 @@ import numpy as np
 
 from bksvd_cli.frames import Flags, Floats, Indices
 from bksvd_cli.kernels import coding, overlap
-from bksvd_cli.kernels.coding import Moments
-from bksvd_cli.kernels.lanes import aligned_copy, aligned_zeros, padded
+from bksvd_cli.kernels.coding import Moments, Source, Target
+from bksvd_cli.kernels.lanes import aligned_copy, aligned_empty, aligned_zeros, padded
 from bksvd_cli.kernels.pursuit import BATCH, WIDE, Scratch, Tables
 from bksvd_cli.kernels.rules import ThresholdRule
 from bksvd_cli.model.patches import Band, Grid, average_bands, cut_patches, taper_of
 from bksvd_cli.reports import Progress, no_progress
 
 CHUNK = 5600  # Patches cut, coded and added back at once, while they are in cache.
+NOTHING = aligned_zeros(0)
 NO_MOMENTS = Moments(aligned_zeros(0, 0), aligned_zeros(0, 0), aligned_zeros(0), aligned_zeros(0))
 
 
@@ -105,21 +105,37 @@ class AnyCoder(ABC):
         coding.centre(patches, masks, means, energies, counts)
         return Centred(means, energies, counts, masks)
 
-    def _pursuits(self, busy: Flags, counts: Floats) -> Iterator[tuple[Scratch, Indices, bool]]:
-        """The kernels' arguments for the busy patches that are whole, then for those with gaps."""
+    def add_coded(self, source: Source, target: Target) -> None:
+        """Add the estimates of a plane's patches to its sums."""
+        plane, mask, sums, weights = (
+            flat.reshape(-1, source.stride) for flat in (*source[:2], *target[:2])
+        )
+        for first in range(0, len(source.corners), CHUNK):
+            chunk = source.corners[first : first + CHUNK]
+            patches = cut_patches(plane, chunk, self.size)
+            freedoms = self.code(
+                patches, cut_patches(mask, chunk, self.size) if len(mask) else None
+            )
+            shares = 1 / (1 + freedoms) if target.weighted else np.isfinite(freedoms)
+            overlap.add_patches(
+                patches, chunk - target.first, shares.astype(np.float32), target.taper, self.size,
+                sums, weights,
+            )  # fmt: skip
+
+    def _new_scratch(self) -> Scratch:
         count, length = self.tables.atoms.shape
-        scratch = Scratch(
-            batch=aligned_zeros(2, BATCH, length),
-            products=aligned_zeros(3, count // WIDE, BATCH, WIDE),
-            directions=aligned_zeros(self.most + 2, count),
+        return Scratch(
+            batch=aligned_zeros(2, BATCH + 1, length),
+            held=np.empty(BATCH, np.int32),
+            means=np.empty(BATCH, np.float32),
+            spare=aligned_zeros(length),
+            products=aligned_empty(3, count // WIDE, BATCH, WIDE),
+            directions=aligned_empty(self.most + 2, count),
             factor=np.empty((self.most, self.most), np.float32),
             values=np.empty((4, self.most), np.float32),
             chosen=np.empty(self.most, np.int32),
             seen=np.empty(length + 1, np.int32),
         )
-        partial = counts < self.size**2
-        for masked in (False, True) if partial.any() else (False,):
-            yield scratch, (busy & (partial == masked)).nonzero()[0].astype(np.int32), masked
 
 
 class Coder(AnyCoder):
@@ -144,17 +160,26 @@ class Coder(AnyCoder):
     def code(
         self, patches: Floats, masks: Floats | None = None, moments: Moments = NO_MOMENTS
     ) -> Floats:
-        means, energies, counts, masks = self.centre(patches, masks)
-        freedoms, leak = np.zeros_like(means), np.float32(self.thresholds.leak)
-        busy = (energies > self.thresholds.flat * (counts - 1)) & (counts > 1)
-        for pursuit in self._pursuits(busy, counts):
+        corners = np.arange(len(patches), dtype=np.int32) * np.int32(patches.shape[1])
+        seen = NOTHING if masks is None else masks.ravel()
+        source = Source(aligned_copy(patches).ravel(), seen, self.size, self.size, corners)
+        patches[:] = 0
+        target = Target(
+            patches.ravel(), np.zeros(patches.size, np.float32), 0, taper_of(self.size), False
+        )
+        return self._code(source, target, moments)
+
+    def add_coded(self, source: Source, target: Target) -> None:
+        self._code(source, target, NO_MOMENTS)
+
+    def _code(self, source: Source, target: Target, moments: Moments) -> Floats:
+        freedoms, scratch = np.empty(len(source.corners), np.float32), self._new_scratch()
+        flat, leak = np.float32(self.thresholds.flat), np.float32(self.thresholds.leak)
+        for masked in (False, True) if len(source.seen) else (False,):
             coding.code(
-                self.tables, self._rule, leak, *pursuit, masks, means, patches, freedoms, moments
-            )
-        coding.flatten(busy, means, patches)
-        if len(moments.errors):
-            moments.errors[:] += energies @ ~busy, freedoms.sum(), counts.sum()
-        freedoms[counts == 0] = np.inf
+                self.tables, self._rule, flat, leak, scratch, self._whole, source, masked, target,
+                freedoms, moments,
+            )  # fmt: skip
         return freedoms
 
 
@@ -177,20 +202,15 @@ def code_plane(
     if min(plane.shape) < size:
         raise ValueError(f"need a plane of at least {size} a side")
     plane, taper = aligned_copy(plane), taper_of(size)
-    mask = None if seen is None else aligned_copy(seen)
+    mask = NOTHING if seen is None else aligned_copy(seen).ravel()
 
     def estimate_band(corners: Indices) -> Band:
         top = int(corners[0]) // width
         sums = aligned_zeros(2, int(corners[-1]) // width + size - top, width)
-        for first in range(0, len(corners), CHUNK):
-            chunk = corners[first : first + CHUNK]
-            patches = cut_patches(plane, chunk, size)
-            freedoms = coder.code(patches, None if mask is None else cut_patches(mask, chunk, size))
-            shares = 1 / (1 + freedoms) if weighted else np.isfinite(freedoms)
-            weights = shares.astype(np.float32, copy=False)
-            overlap.add_patches(
-                patches, chunk - top * width, weights, taper, size, sums[0], sums[-1]
-            )
+        coder.add_coded(
+            Source(plane.ravel(), mask, width, size, corners),
+            Target(sums[0].ravel(), sums[1].ravel(), top * width, taper, weighted),
+        )
         return Band(top, sums)
 
     return average_bands(

@@ -138,8 +138,20 @@ class PaperCoder(AnyCoder):
             rule = ResidualRule(np.float32(OMP_LEAST_GAIN))
             tallies = centred.energies - np.float32(OMP_MARGIN**2) * centred.counts
             busy &= tallies > 0
-        for pursuit in self._pursuits(busy, centred.counts):
-            coding.infer(self.tables, rule, *pursuit, centred.masks, patches, tallies, posterior)
+        scratch, gaps = self._new_scratch(), centred.counts < self.size**2
+        for masked in (False, True) if gaps.any() else (False,):
+            which = np.flatnonzero(busy & (gaps == masked)).astype(np.int32)
+            coding.infer(
+                self.tables,
+                rule,
+                scratch,
+                which,
+                masked,
+                centred.masks,
+                patches,
+                tallies,
+                posterior,
+            )
         return posterior
 
     def _rates(self, gammas: Floats) -> Doubles:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, product
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +25,8 @@ from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.model.noise.plain import plain_areas
 from bksvd_cli.model.photometry.stars import keep_flux
 from bksvd_cli.model.refiner import refine
-from bksvd_cli.reports import Progress, no_progress, part_of, share_of
+from bksvd_cli.parallel import ordered_map
+from bksvd_cli.reports import Progress, no_progress, share_of
 from bksvd_cli.restore.adapt import FittedCoder, adapt
 from bksvd_cli.restore.denoise.canvas import Canvas
 from bksvd_cli.restore.denoise.neighbours import (
@@ -95,11 +98,11 @@ class Denoiser:
             zoom = 2 if noise.is_mosaic else 1
             estimate = restore(  # Bayesian K-SVD, and then the groups.
                 white, coder, seen=seen, origin=(zoom * box.top, zoom * box.left),
-                progress=share_of(progress, number, len(run)),
+                progress=progress if len(run) == 1 else no_progress,
             )  # fmt: skip
             return Estimated(tile, apart(estimate[0]) if noise.is_mosaic else estimate)
 
-        frames = map(alone, range(len(run)))
+        frames = ordered_map(alone, range(len(run)), ahead=1)
         together = partial(restore_cosines, coder=coder, refined=self._refined_share(coder) == 1)
         return with_neighbours(frames, together, self.settings.reach) if len(run) > 1 else frames
 
@@ -109,7 +112,7 @@ class Denoiser:
         """The second half: back to the file's units, refine, and keep what must be kept."""
         settings, tile, joint = self.settings, estimated.tile, estimated.joint()
         noisy, group = tile.stabiliser.values, tile.stabiliser.group
-        values, std = tile.values_for(estimated.alone), None
+        values, std, schedule = tile.values_for(estimated.alone), None, coder.schedule
 
         share = self._refined_share(coder) * (min(values.shape[1:]) >= coder.coder.size)
         if not joint and (
@@ -117,9 +120,9 @@ class Denoiser:
         ):
             share *= SIMULATED
         if share or joint or with_std:
-            refinement = Refinement(tile, values, coder.schedule.grade, joint)
+            refinement = Refinement(tile, values, schedule.grade, joint)
             blend, correction, variance = refine(
-                refinement.scene, coder.schedule.turns if share else 1
+                refinement.scene, *((schedule.turns, schedule.refiner) if share else ())
             )
             if with_std:
                 std = refinement.stds_for(variance + np.square((1 - share) * correction))
@@ -132,8 +135,8 @@ class Denoiser:
             noisy = np.where(tile.seen, noisy, values)
         if not settings.follows_paper:
             shrunk = values.copy() if with_std else values
-            for plane, before, channel in zip(values, noisy, group.channels, strict=True):
-                keep_flux(plane, before, channel.sigma)
+            planes = zip(values, noisy, (channel.sigma for channel in group.channels), strict=True)
+            list(ordered_map(lambda plane: keep_flux(*plane), planes))
             if std is not None:  # What a source gets back has its noise in it.
                 std = np.minimum(np.hypot(std, values - shrunk, dtype=np.float32), unreduced)
             if not group.is_correlated and (plain := plain_areas(noisy, group)) is not None:
@@ -155,11 +158,7 @@ class Denoiser:
         return replace(self, found=self.found.at(index, box))
 
     def regions(self, box: Box, with_std: bool, progress: Progress) -> Iterator[Region]:
-        done, count = 0, self.seen.count
-        for run in runs_of(self.seen, self.settings.reach):
-            its_progress = part_of(progress, done / count, (done + len(run)) / count)
-            yield from self._tiles(self.seen, run, box, with_std, its_progress)
-            done += len(run)
+        return self._regions(self.seen, box, with_std, progress)
 
     def restore(
         self,
@@ -171,39 +170,44 @@ class Denoiser:
         """Denoise a region of another frame of the same kind."""
         still = self.seen.showing(frame)
         box = box or still.box
-        return next(whole_frames(self._tiles(still, [0], box, with_std, progress), box)).restored
+        return next(whole_frames(self._regions(still, box, with_std, progress), box)).restored
 
-    def _tiles(
-        self, series: Series, run: Sequence[int], box: Box, with_std: bool, progress: Progress
+    def _regions(
+        self, series: Series, box: Box, with_std: bool, progress: Progress
     ) -> Iterator[Region]:
-        work, tiles = (
-            partial(self._tile, series, run, with_std),
-            grid_of(box, self.found.margin, series.box),
-        )
-        if len(run) == 1:
-            yield from map_tiles(lambda *where: next(work(*where)), tiles, progress)
+        runs, tiles = list(runs_of(series, self.settings.reach)), grid_of(box, series.box)
+        parts, work = list(product(runs, tiles)), partial(self._tile, series, with_std)
+        if len(runs) == series.count:
+            yield from map_tiles(lambda *where: next(work(*where)), parts, progress)
             return
-        for number, tile in enumerate(tiles):
-            yield from work(tile, share_of(progress, number, len(tiles)))
+        regions = chain.from_iterable(work(part, no_progress) for part in parts)
+        for done, region in enumerate(regions, 1):
+            progress("Restoring planes", done / (series.count * len(tiles)))
+            yield region
 
     def _tile(
-        self, series: Series, run: Sequence[int], with_std: bool, tile: Tile, progress: Progress
+        self, series: Series, with_std: bool, part: tuple[Sequence[int], Tile], progress: Progress
     ) -> Iterator[Region]:
-        noisy = {group: coder for group, coder in enumerate(self.coders) if coder}
+        """One tile of each frame in a run."""
+        (run, tile), noisy = (
+            part,
+            {group: coder for group, coder in enumerate(self.coders) if coder},
+        )
         streams = [
             self.estimates(group, series, run, tile.outer, no_progress if number else progress)
             for number, group in enumerate(noisy)
         ]
-        for index in run:
-            frame = series.read(index, tile.outer)
-            canvas = Canvas(series, frame, tile.inner.within(tile.outer), with_std)
-            for (group, coder), estimated in zip(noisy.items(), map(next, streams), strict=True):
-                canvas.put(
-                    self.found.spans[group],
-                    estimated.tile,
-                    *self.finish(estimated, coder, with_std),
-                )
-            yield Region(index, tile.inner, canvas.restored())
+
+        def finished(frame: tuple[Any, ...]) -> Region:
+            index, *estimates = frame
+            inner = tile.inner.within(tile.outer)
+            canvas = Canvas(series, series.read(index, tile.outer), inner, with_std)
+            for (group, coder), estimated in zip(noisy.items(), estimates, strict=True):
+                span = self.found.spans[group]
+                canvas.put(span, estimated.tile, *self.finish(estimated, coder, with_std))
+            return Region(index, tile.inner, canvas.restored())
+
+        return ordered_map(finished, zip(run, *streams, strict=True), ahead=1)
 
     @property
     def noise(self) -> NoiseModel:

@@ -16,7 +16,7 @@ from bksvd_cli.model.stacks.window import Member, restore_window
 from bksvd_cli.restore.adapt import FittedCoder
 from bksvd_cli.restore.denoise.planes import restore_planes
 from bksvd_cli.restore.denoise.preparing import Prepared
-from bksvd_cli.restore.tiles import TILE_SIDE
+from bksvd_cli.restore.tiles import grid_of
 
 RELATED_AXES = "ZTQI"  # Depth, time and those with no name; not positions, angles or wavelengths.
 HELD_PIXELS = 1 << 26  # Frames of several tiles are finished together, about this much at a time.
@@ -72,9 +72,10 @@ def runs_of(series: Series, neighbours: int) -> Iterator[list[int]]:
                 _change(series, indices, axis) / math.log(1 + min(axes[axis][1], 2 * neighbours))
             )
         )
+    tiled = len(grid_of(series.box, series.box)) > 1
     most = max(HELD_PIXELS // series.box.area, 4 * neighbours)
     for line in np.moveaxis(indices, related[0], -1).reshape(-1, indices.shape[related[0]]):
-        parts = 1 if max(series.box.shape) <= TILE_SIDE else -(-len(line) // most)
+        parts = -(-len(line) // most) if tiled else 1
         yield from (part.tolist() for part in np.array_split(line, parts))
 
 

@@ -1,6 +1,7 @@
 """The heart of denoising: planes with white noise of variance 1 in, their estimate out."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from bksvd_cli.model.groups import filter_groups
 from bksvd_cli.model.pyramid import enlarged
 from bksvd_cli.model.scales import Blend, with_coarse_scale
 from bksvd_cli.model.sparse.coding import code_plane
+from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, no_progress, part_of
 from bksvd_cli.restore.adapt import FittedCoder
 
@@ -75,10 +77,12 @@ def restore_planes(
 
     coding_cost = CODING_COST / (schedule.grid.down * schedule.grid.across)
     coded = coding_cost / (coding_cost + sum(settings.cost for settings in schedule.passes))
-    pilot = np.empty_like(planes)
-    for index, plane in enumerate(planes):
-        plane_progress = part_of(progress, coded * index / channels, coded * (index + 1) / channels)
-        pilot[index] = _sparse_estimate(plane, fitted, seen, origin, plane_progress)
+    sparse = partial(_sparse_estimate, fitted=fitted, seen=seen, origin=origin)
+    if channels == 1:
+        pilot = sparse(planes[0], progress=part_of(progress, 0, coded))[None]
+    else:
+        pilot = np.array(list(ordered_map(partial(sparse, progress=no_progress), planes)))
+        progress("Coding", coded)
     if seen is not None:
         planes = np.where(seen, planes, pilot)
     result = filter_groups(

@@ -12,7 +12,6 @@ from bksvd_cli.parallel import ordered_map
 from bksvd_cli.restore.denoise.noise import Sample, white_at
 from bksvd_cli.restore.denoise.preparing import Prepared, Preparer
 from bksvd_cli.restore.denoise.stated import borne_out, following
-from bksvd_cli.restore.tiles import MARGIN
 from bksvd_cli.settings import DenoiseSettings, NoiseKind
 
 WITHOUT_TEXTURE = 0.99  # A measured white level includes about 1% of the picture's finest detail.
@@ -104,13 +103,6 @@ class SeriesNoise:
     def spans(self) -> list[slice]:
         return [span for _, span in self.model.spans()]
 
-    @property
-    def margin(self) -> int:
-        """The gauge, smoothing and the smaller sizes all reach further than a patch."""
-        return (
-            MARGIN if self.model.kind is NoiseKind.WHITE and not self.model.uneven else 2 * MARGIN
-        )
-
     def at(self, index: int, corner: Box) -> "SeriesNoise":
         """With any map counted from the corner of a region of one frame."""
         if (stated := self.stated) is None:
@@ -141,9 +133,7 @@ class SeriesNoise:
             part = sample.parts[number].channels(self.spans[group])
             return preparer.prepare(part, self._stated(group, *sample.places[number]))
 
-        tiles = list(
-            (ordered_map if len(sample.parts) > 1 else map)(prepare, range(len(sample.parts)))
-        )
+        tiles = list(ordered_map(prepare, range(len(sample.parts))))
         if sample.is_whole and not (self.settings.follows_paper or self.settings.hot_pixels):
             self._kept[group] = tiles[0]
         return tiles

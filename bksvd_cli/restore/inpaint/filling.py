@@ -125,8 +125,11 @@ def fill_frame(
 
     middle = sum(sizes[tile] for tile in small) / max(sum(sizes.values()), 1)
     results = chain(
-        map_tiles(work, small, part_of(progress, 0, middle), small=True),
-        map_tiles(work, large, part_of(progress, middle, 1)),
+        map_tiles(work, small, part_of(progress, 0, middle)),
+        (  # One at a time, since each may need much memory.
+            work(tile, share_of(part_of(progress, middle, 1), index, len(large)))
+            for index, tile in enumerate(large)
+        ),
     )
     written = np.zeros(pixels.shape[:2], bool)
     for tile, result in zip(small + large, results, strict=True):

@@ -142,7 +142,7 @@ class Stack:
         lost = np.broadcast_to(damage.lost, filled.pixels.shape)
         for filler in self._lost(index, fillers):
             scale = filler.scale
-            for inner, outer in grid_of(self._series.box, 2 * MARGIN, self._series.box):
+            for inner, outer in grid_of(self._series.box, self._series.box, 2 * MARGIN):
                 if not (box := inner.overlap(region)):
                     continue
                 planes, variance = self._between(index, filler, outer)

@@ -14,7 +14,6 @@ from typing import Any
 
 from bksvd_cli import __version__, parallel
 from bksvd_cli.errors import FileError, UsageError
-from bksvd_cli.parallel import undo_eager_trimming
 from bksvd_cli.reports import Report, Status, Watcher, no_progress
 from bksvd_cli.run.execute.attempts import attempt, report_on
 from bksvd_cli.run.execute.cpus import Cpus, SharedCpuGrant
@@ -39,14 +38,12 @@ def work(version: str, job: Job, threads: int, task: Task) -> Report:
         cause = f"its worker has bksvd {__version__}, but the command has {version}"
         refusal = FileError(task.source.label, cause, "Install one version everywhere")
         task = replace(task, refusal=refusal)
-    undo_eager_trimming()
     return attempt(job, task, SharedCpuGrant(Cpus(threads, files=1)), no_progress)
 
 
 def work_on_part(version: str, threads: int, function: Callable[[Any], object], item: Any) -> None:
     if version != __version__:
         raise FileError("a worker", f"it has bksvd {__version__}, not {version}", SAME_VERSION)
-    undo_eager_trimming()
     with parallel.threads(threads):
         function(item)
 
