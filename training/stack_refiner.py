@@ -17,7 +17,7 @@ from training.pairs import pick
 from training.scenes import Photos
 from training.stacks import STACKS, movie
 
-FRAMES = 4  # Of each stack, that are kept as examples.
+FRAMES = 5  # Of each stack, that are kept as examples.
 LEAST_ERROR = 0.02
 
 

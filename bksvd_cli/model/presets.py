@@ -99,7 +99,7 @@ NEAR, TALL, WIDE = (32, 32), (44, 32), (64, 64)  # Search windows.
 # Columns: size, members, step, window, pixel_ridge, patch_share, trust, guide_noise, leave, taper.
 _GREY = _passes(
     (11, 32, 9, NEAR, 1.2, 0.00, 0.95, 0.55, 0.50, 0.3),
-    (6, 32, 5, NEAR, 1.3, 0.45, 0.40, 0.10, 0.00, 0.6),
+    (6, 16, 5, NEAR, 1.6, 0.45, 0.40, 0.10, 0.00, 0.6),
 )
 _STRONG_GREY = _passes(
     (11, 32, 7, WIDE, 1.2, 0.00, 0.95, 0.55, 0.50, 0.3),

@@ -1,59 +1,89 @@
-"""Search the group passes' settings, one number at a time, starting from model/presets.py.
+"""Refit the group passes of one schedule in model/presets.py, one number at a time.
 
+It runs the whole denoiser on crops of the training photographs, and charges for the passes' time.
 Crops are too small to judge the search window, which stays as it is.
 """
 
 import argparse
-from dataclasses import replace
-from itertools import product
+from dataclasses import astuple, replace
+from functools import cache
+from itertools import count, islice, product
+from pathlib import Path
+from time import thread_time
 
 import numpy as np
-from skimage.transform import downscale_local_mean
 
-from bksvd_cli.model.colour import opponent_basis
-from bksvd_cli.model.groups import filter_groups
-from bksvd_cli.model.presets import PASSES
-from bksvd_cli.parallel import threads
-from bksvd_cli.restore.adapt import adapt
-from bksvd_cli.restore.denoise.planes import restore_planes
+from bksvd_cli.kernels.lanes import aligned_copy
+from bksvd_cli.model.groups import GroupPass, filter_pass
+from bksvd_cli.model.presets import SCHEDULES, Noise
+from bksvd_cli.parallel import ordered_map, threads
+from bksvd_cli.restore.arrays import as_series
+from bksvd_cli.restore.denoise.denoiser import Denoiser
+from bksvd_cli.restore.denoise.neighbours import Estimated
+from bksvd_cli.restore.denoise.planes import restore_across_scales, restore_planes
 from bksvd_cli.settings import DenoiseSettings, Quality
-from tests.benchmarks.measure import pictures_in, with_noise
+from tests.benchmarks.measure import with_noise
+from training import pairs, scenes
+from training.drawing import LUMA
 
-SIGMA, SIDE = 25, 144
+SIDE = 192
+SIGMAS = {Noise.WHITE: 25, Noise.STRONG: 50}
 STEPS = {
-    "size": 1,
-    "members": 16,
-    "step": 1,
-    "pixel_ridge": 0.3,
-    "patch_share": 0.15,
+    "pixel_ridge": 0.4,
+    "leave": 0.1,
     "trust": 0.2,
-    "guide_noise": 0.15,
-    "leave": 0.08,
+    "guide_noise": 0.2,
+    "size": 1,
+    "step": 1,
+    "members": 16,
+    "patch_share": 0.15,
     "taper": 0.6,
 }
-PRICE = {Quality.BALANCED: 0.05, Quality.BEST: 0.015}  # The dB that twice the time must buy.
-LEAST_GAIN = 0.0012  # dB; anything less is chance.
+LEAST_GAIN = 0.002  # dB; anything less is chance.
 
 
-def cases(pictures):
-    """(truth, noisy, pilot) for a busy crop of each picture, at full or half size."""
-    for seed, picture in enumerate(map(np.atleast_3d, pictures)):
-        scene = downscale_local_mean(picture, (2, 2, 1)) if seed % 2 else picture
-        starts = product(*(range(0, side - SIDE + 1, SIDE // 2) for side in scene.shape[:2]))
-        crops = sorted((scene[i : i + SIDE, j : j + SIDE] for i, j in starts), key=np.std)
-        basis = opponent_basis(np.ones(scene.shape[2]))
-        truth = np.einsum("pc,ijc->pij", basis / SIGMA, crops[3 * len(crops) // 4])
-        noisy, settings = with_noise(truth, 1, seed), DenoiseSettings(quality=Quality.FAST)
-        fitted = adapt([(noisy[0], None)], settings, colour=len(noisy) > 1)
-        yield truth, noisy, restore_planes(noisy, fitted)
+def examples(photos, settings, noise, colour):
+    """The truth, the fitted denoiser and the whitened tile."""
+    for seed in count():
+        random = np.random.default_rng(seed)
+        if noise is Noise.CORRELATED:
+            _, truth, noisy, sigma = pairs.draw_pair(random, photos, {"camera": 3, "grain": 1})
+        else:
+            truth, sigma = scenes.photograph(random, photos), SIGMAS[noise]
+            truth = truth if colour else truth @ LUMA[:, None]
+            noisy = with_noise(truth, sigma, seed)
+        series, _ = as_series(noisy[:SIDE, :SIDE], channel_axis=-1)
+        if series.colour == colour:
+            denoiser = Denoiser.fit(series, replace(settings, sigma=sigma))
+            if len(denoiser.coders) == 1 and (sigma or denoiser.noise.groups[0].is_correlated):
+                tile = denoiser.found.prepare(0, series, 0, series.box)
+                yield np.moveaxis(truth[:SIDE, :SIDE], -1, 0), denoiser, tile
 
 
-def merit(passes, examples, price):
-    errors = [
-        np.mean((filter_groups(pilot, noisy, passes) - truth) ** 2)
-        for truth, noisy, pilot in examples
-    ]
-    return -10 * np.mean(np.log10(errors)) - price * np.log2(sum(p.cost for p in passes))
+@cache
+def seconds(size, members, step, window, both_filters, channels):
+    """For a megapixel, on one thread."""
+    settings = GroupPass(size, members, step, window, patch_share=0.3 * both_filters)
+    planes, times = aligned_copy(with_noise(np.zeros((channels, 250, 400)), 1, 0)), []
+    for _ in range(3):
+        start = thread_time()
+        with threads(1):
+            filter_pass(planes, planes, 1.0, settings)
+        times.append(thread_time() - start)
+    return 10 * min(times)
+
+
+def merit(passes, cases, price):
+    def error(case):
+        truth, denoiser, tile = case
+        (coder,) = denoiser.coders
+        coder = replace(coder, schedule=replace(coder.schedule, passes=passes))
+        restore = restore_across_scales if tile.stabiliser.group.is_correlated else restore_planes
+        estimated = Estimated(tile, restore(tile.whitening.white, coder))
+        return np.mean(np.square(denoiser.finish(estimated, coder, False)[0] - truth))
+
+    cost = sum(seconds(*astuple(p)[:4], p.patch_share > 0, len(cases[0][0])) for p in passes)
+    return -10 * np.mean(np.log10(list(ordered_map(error, cases)))) - price * cost
 
 
 def moved(passes, index, name, step):
@@ -68,29 +98,34 @@ def moved(passes, index, name, step):
         return None
 
 
-def sweep(passes, examples, price):
-    best = merit(passes, examples, price)
-    for (name, step), index, sign in product(STEPS.items(), range(len(passes)), (1, -1)):
-        while trial := moved(passes, index, name, sign * step):
-            if (score := merit(trial, examples, price)) < best + LEAST_GAIN:
+def sweep(passes, cases, price):
+    best = merit(passes, cases, price)
+    for (name, step), index in product(STEPS.items(), range(len(passes))):
+        before = passes
+        for sign in (1, -1):
+            while trial := moved(passes, index, name, sign * step):
+                if (score := merit(trial, cases, price)) < best + LEAST_GAIN:
+                    break
+                value = getattr(trial[index], name)
+                print(f"pass {index}: {name} = {value} gains {score - best:.4f} dB", flush=True)
+                passes, best = trial, score
+            if passes != before:
                 break
-            print(
-                f"pass {index}: {name} = {getattr(trial[index], name)} gains {score - best:.4f} dB"
-            )
-            passes, best = trial, score
     return passes
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder")
-    parser.add_argument("--quality", type=Quality, choices=list(PRICE), default=Quality.BALANCED)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--quality", type=Quality, default=Quality.BALANCED)
+    parser.add_argument("--noise", type=Noise, default=Noise.WHITE)
     parser.add_argument("--colour", action="store_true")
+    parser.add_argument("--price", type=float, default=0.2, help="dB for a second a megapixel")
+    parser.add_argument("--examples", type=int, default=24)
     arguments = parser.parse_args()
+    kind, settings = (arguments.noise, arguments.colour), DenoiseSettings(quality=arguments.quality)
     with threads(None):
-        examples = list(cases(pictures_in(arguments.folder, grey=not arguments.colour)))
-        found = sweep(
-            PASSES[arguments.quality, arguments.colour], examples, PRICE[arguments.quality]
-        )
-    for settings in found:
-        print(tuple(getattr(settings, name) for name in STEPS))
+        drawn = examples(scenes.load_photos(arguments.folder), settings, *kind)
+        start = SCHEDULES[arguments.quality, arguments.noise][arguments.colour].passes
+        found = sweep(start, list(islice(drawn, arguments.examples)), arguments.price)
+    print(*map(astuple, found), sep="\n")
