@@ -1,9 +1,6 @@
 """Nikon ND2. Each stage position is a scene."""
 
-import io
 import math
-import shutil
-import tempfile
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, BinaryIO
@@ -17,25 +14,35 @@ from bksvd_cli.files.metadata import SECONDS, FieldOfView, Metadata
 from bksvd_cli.files.planes import Contents, Layout, Plane
 from bksvd_cli.frames import Samples
 
+SAME_STEP = 0.05  # The share by which the phases of a time lapse may differ in their step.
+
 
 def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     with ExitStack() as resources:
-        if isinstance(stream, io.BytesIO):  # The library maps its file into memory.
-            piped, stream = stream, resources.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(piped, stream)
-            stream.seek(0)
         file = resources.enter_context(nd2.ND2File(stream))
         sizes = dict(file.sizes)
         shape = [sizes.pop(axis, 1) for axis in "YXS"]
         layout = Layout.plain(shape[0], shape[1], shape[2], np.dtype(file.dtype))
-        budget.spend(layout, math.prod(sizes.values()))
         loops = {axis: length for axis, length in sizes.items() if axis != "C"}
+        planned, notes = math.prod(loops.values()), []
+        recorded = file.attributes.sequenceCount or planned
+        if recorded < planned:
+            outermost = next(iter(loops))
+            sizes[outermost] = math.ceil(recorded * loops[outermost] / planned)
+            notes.append(
+                f"The acquisition stopped after {recorded} of {planned} frames. The output ends "
+                "with the round that was under way, in which missing frames are black."
+            )
+        budget.spend(layout, math.prod(sizes.values()))
 
         def frame(scene: int, position: dict[str, int]) -> Samples:
             at = [scene if axis == "P" else position[axis] for axis in loops]
-            stored = file.read_frame(np.ravel_multi_index(at, tuple(loops.values())) if at else 0)
+            if (index := np.ravel_multi_index(at, tuple(loops.values())) if at else 0) >= recorded:
+                return np.zeros(shape, layout.dtype)
             # A copy, since the mapped file will be closed. Colour cameras store blue first.
-            return stored.reshape(-1, *shape)[position.get("C", 0), ..., ::-1].copy()
+            return (
+                file.read_frame(index).reshape(-1, *shape)[position.get("C", 0), ..., ::-1].copy()
+            )
 
         names = [channel.channel.name for channel in file.metadata.channels or ()]
         count, planes = sizes.pop("P", 1), list[Plane]()
@@ -44,21 +51,34 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         metadata = Metadata(
             scenes=tuple(_field_of_view(file, scene) for scene in range(count)),
             acquisition="\n".join(f"{key}: {text}" for key, text in file.text_info.items()),
-            particular=("regions and binary layers",)
-            * bool(not file.is_legacy and (file.rois or file.binary_data)),
+            particular=("regions and binary layers",) * _is_drawn_on(file),
         )
-        return Contents(planes, metadata, close=resources.pop_all().close)
+        return Contents(planes, metadata, close=resources.pop_all().close, notes=tuple(notes))
+
+
+def _is_drawn_on(file: Any) -> bool:
+    """Not by `binary_data`, which decodes the masks of all frames at once."""
+    try:
+        return bool(file.rois or any(file.custom_data.get("BinaryMetadata_v1", {}).values()))
+    except Exception:  # A drawing that nd2 cannot parse does not spoil the pixels.
+        return True
 
 
 def _field_of_view(file: Any, scene: int) -> FieldOfView:
     loops = {loop.type: loop.parameters for loop in file.experiment}
     points = getattr(loops.get("XYPosLoop"), "points", [])
     name = points[scene].name if scene < len(points) else ""
-    steps = {}
-    for channel in (file.metadata.channels or ())[:1]:
-        calibration = zip(
-            "XYZ", channel.volume.axesCalibration, channel.volume.axesCalibrated, strict=True
-        )
-        steps = {axis: step for axis, step, known in calibration if known}
-    period = getattr(loops.get("TimeLoop"), "periodMs", 0) * SECONDS["ms"]
-    return FieldOfView.of(name or "", **steps, T=period)
+    steps = {
+        axis: channel.volume.axesCalibration[n]
+        for channel in (file.metadata.channels or ())[:1]
+        for n, axis in enumerate("XYZ")
+        if channel.volume.axesCalibrated[n] and channel.volume.axesInterpretation[n] == "distance"
+    }
+    return FieldOfView.of(name or "", **steps, T=_time_step(loops))
+
+
+def _time_step(loops: dict[str, Any]) -> float:
+    """In seconds, as measured: a microscope may be much slower than it was asked to be."""
+    phases = getattr(loops.get("NETimeLoop"), "periods", [loops.get("TimeLoop")])
+    steps = [phase.periodDiff.avg or phase.periodMs or 0 for phase in phases if phase] or [0]
+    return steps[0] * SECONDS["ms"] if np.allclose(steps, steps[0], rtol=SAME_STEP) else 0
