@@ -20,7 +20,12 @@ from bksvd_cli.files.metadata import MICROMETRES, FieldOfView, Metadata
 from bksvd_cli.files.planes import BYTE, Contents, Layout, Plane, Raster, damaged
 from bksvd_cli.frames import Box, Samples
 
-ZSTD, ZSTD_WITH_HEADER = 5, 6
+JPEG, LZW, ZSTD, ZSTD_WITH_HEADER = 1, 2, 5, 6
+UNPACKERS: dict[int, Callable[..., Any]] = {
+    LZW: imagecodecs.lzw_decode,
+    ZSTD: imagecodecs.zstd_decode,
+    ZSTD_WITH_HEADER: imagecodecs.zstd_decode,
+}
 DIMENSIONS = "Metadata/Information/Image/Dimensions"
 ATTACHED = {"Label": "slide label", "SlidePreview": "slide preview"}
 
@@ -54,19 +59,20 @@ class Subblock(NamedTuple):
         )
 
     def decode(self) -> Samples:
+        """The release for Python 3.11 lacks zstd, fails on LZW, and swaps the colours of JPEG."""
         segment, shape = self.segment(), (*self.box.shape, self.samples)
         compression = segment.directory_entry.compression
-        if compression not in (ZSTD, ZSTD_WITH_HEADER):
+        if compression not in (JPEG, *UNPACKERS):
             return segment.data().reshape(shape)
-        # The release for Python 3.11 is older than ZEN's use of zstd.
         data = bytes(segment.data(raw=True))
+        if compression == JPEG:
+            return imagecodecs.jpeg_decode(data).reshape(shape)
         header = data[: data[0]] if compression == ZSTD_WITH_HEADER else b""
         size = self.box.area * self.samples * self.dtype.itemsize
-        stored = np.frombuffer(imagecodecs.zstd_decode(data[len(header) :], out=size), BYTE)
+        stored = np.frombuffer(UNPACKERS[compression](data[len(header) :], out=size), BYTE)
         if header[1:] == b"\1\1" and self.dtype.itemsize == 2:  # All low bytes, then all high ones.
             stored = stored.reshape(2, -1).T.copy()
-        samples = stored.ravel().view(self.dtype).reshape(shape)
-        return samples if self.samples == 1 else samples[..., [2, 1, 0, 3][: self.samples]]
+        return stored.ravel().view(self.dtype).reshape(shape)[..., 2::-1]  # Blue is first.
 
 
 def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
@@ -145,7 +151,8 @@ def _planes(
         first = tiles[stored][0]
         if first.dtype.kind not in "uif":
             raise ImageError("complex samples cannot be restored", "Export their magnitude")
-        layout = Layout.plain(*whole.shape, first.samples, first.dtype)
+        # ZEN ignores a fourth sample, which as alpha could hide the whole picture.
+        layout = Layout.plain(*whole.shape, min(first.samples, 3), first.dtype)
         budget.spend(layout)
         position = [(a, i if a == "C" else ranks[a][i]) for a, i in stored]
         region = partial(_joined, tiles[stored], layout, recent)
@@ -156,12 +163,11 @@ def _planes(
 
 def _joined(tiles: Sequence[Subblock], layout: Layout, recent: RecentBlocks, box: Box) -> Raster:
     """What no tile covers is 0, and hidden."""
-    samples = np.zeros((*box.shape, layout.channels + layout.alphas), layout.dtype)
+    samples = np.zeros((*box.shape, layout.channels), layout.dtype)
     bare = np.ones((*box.shape, 1), np.bool_)
     for tile in tiles:
         if part := tile.box.overlap(box):
-            decoded = recent.get(tile, tile.decode)
+            decoded = recent.get(tile, tile.decode)[..., : layout.channels]
             samples[part.within(box).slices] = decoded[part.within(tile.box).slices]
             bare[part.within(box).slices] = False
-    raster = Raster.split(samples, replace(layout, height=box.shape[0], width=box.shape[1]))
-    return replace(raster, hidden=bare if bare.any() else None)
+    return Raster(samples, hidden=bare if bare.any() else None)

@@ -2,13 +2,16 @@
 
 import io
 import math
+from collections import Counter
 from functools import partial
 from typing import Any, BinaryIO
+from xml.etree.ElementTree import Element
 
 import liffile
 import numpy as np
 
 from bksvd_cli.errors import ImageError
+from bksvd_cli.files.blocks import RecentBlocks
 from bksvd_cli.files.formats.microscopes import planes_along
 from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.metadata import MICROMETRES, FieldOfView, Metadata
@@ -22,7 +25,9 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     size = stream.seek(0, io.SEEK_END)
     stream.seek(0)
     file = liffile.LifFile(stream)
+    _name_apart(file.xml_element)
     planes: list[Plane] = []
+    recent = RecentBlocks()
     scenes, notes, others = list[FieldOfView](), [], []
     for image in file.images:
         sizes = {} if image.is_flim else dict(image.sizes)
@@ -49,7 +54,7 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         tiles = sizes.pop(TILES, 1)
         axes = {renamed.get(axis, axis): axis for axis in sizes}
         for tile in range(tiles):
-            frame = partial(_frame, image, axes, {TILES: tile} if tiles > 1 else {})
+            frame = partial(_frame, image, recent, axes, {TILES: tile} if tiles > 1 else {})
             outer = {ours: sizes[theirs] for ours, theirs in axes.items()}
             planes += planes_along(outer, layout, frame, _channel_names(image), len(scenes))
             name = f"{image.path} #{tile + 1}" if tiles > 1 else image.path
@@ -59,11 +64,28 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     metadata = Metadata(
         scenes=tuple(scenes), acquisition=file.xml_header(), particular=tuple(others)
     )
-    return Contents(planes, metadata, close=file.close, notes=tuple(notes))
+    return Contents(planes, metadata, close=recent.clear, notes=tuple(notes))
 
 
-def _frame(image: Any, axes: dict[str, str], fixed: dict[str, int], at: dict[str, int]) -> Samples:
-    return image.frame(**fixed, **{axes[axis]: index for axis, index in at.items()})
+def _name_apart(root: Element) -> None:
+    """The liffile for Python 3.11 lists only the last of the images that share a name."""
+    for folder in root.iter("Children"):
+        seen = Counter[str]()
+        for element in folder.iterfind("Element"):
+            seen[name := element.get("Name", "")] += 1
+            if seen[name] > 1:
+                element.set("Name", f"{name} ({seen[name]})")
+
+
+def _frame(
+    image: Any, recent: RecentBlocks, axes: dict[str, str], tile: dict[str, int], at: dict[str, int]
+) -> Samples:
+    place = tile | {axes[axis]: index for axis, index in at.items()}
+    if "S" in image.sizes and image.memory_block.size > image.nbytes:
+        # `frame` takes the padding of colour rows for pixels, which shears the picture.
+        whole = recent.get(image.path, image.asarray)
+        return whole[tuple(place.get(axis, slice(None)) for axis in image.sizes)]
+    return image.frame(**place)
 
 
 def _step(image: Any, axis: str) -> float:
@@ -78,5 +100,5 @@ def _channel_names(image: Any) -> list[str]:
     channels = image.xml_element.iterfind("Data/Image/ImageDescription/Channels/ChannelDescription")
     return [
         channel.findtext("ChannelProperty[Key='DyeName']/Value") or channel.get("LUTName", "")
-        for channel in channels
+        for channel in sorted(channels, key=lambda channel: int(channel.get("BytesInc")))
     ]
