@@ -172,7 +172,7 @@ def test_jpeg_keeps_its_colours_at_full_resolution(mode):
 
 
 def test_a_12_bit_jpeg_stays_one():
-    before, after = map(imagecodecs.jpeg8_decode, (FILES["jpeg12"], rewrite(FILES["jpeg12"])))
+    before, after = map(imagecodecs.jpeg_decode, (FILES["jpeg12"], rewrite(FILES["jpeg12"])))
     assert_allclose(after.astype(float), before, atol=20)
 
 

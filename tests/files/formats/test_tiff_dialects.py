@@ -57,7 +57,7 @@ def test_nan_under_lerc_stays_nan():
 
 def test_three_bands_under_jpeg_are_not_taken_for_ycbcr():
     bands = np.full((16, 16, 3), (107, 53, 147), "u1")
-    strip = imagecodecs.jpeg8_encode(bands, 100, colorspace="YCbCr", outcolorspace="YCbCr")
+    strip = imagecodecs.jpeg_encode(bands, 100, colorspace="YCbCr", outcolorspace="YCbCr")
     longs = {256: 16, 257: 16, 258: [8] * 3, 259: 7, 277: 3, 338: [0, 0]}
     data = by_hand([bytes(strip).replace(b"JFIF", b"none")], longs)
     assert_array_equal(series_of(data)[0][1][0], bands)

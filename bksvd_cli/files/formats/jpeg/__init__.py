@@ -178,7 +178,7 @@ def _decode(data: bytes, view: ViewHeader) -> Raster:
     if not _pillow_codes(view):
         import imagecodecs
 
-        return Raster.split(imagecodecs.jpeg8_decode(data), view.layout)
+        return Raster.split(imagecodecs.jpeg_decode(data), view.layout)
     from PIL.JpegImagePlugin import JpegImageFile
 
     # Without its metadata, which Pillow would parse and may stumble over.
@@ -205,7 +205,7 @@ def _encode(pixels: Samples, layout: Layout, lossless: bool) -> bytes:
     import imagecodecs
 
     return bytes(
-        imagecodecs.jpeg8_encode(
+        imagecodecs.jpeg_encode(
             pixels, QUALITY, subsampling="444", lossless=lossless, bitspersample=layout.bits
         )
     )

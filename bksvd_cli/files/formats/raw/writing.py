@@ -67,4 +67,4 @@ def _still_clipped(output: Output) -> Samples:
 def _encode(tile: Samples, side: int) -> bytes:
     missing = [(0, side - tile.shape[0]), (0, side - tile.shape[1]), (0, 0)]
     tile = np.pad(tile, missing)
-    return bytes(imagecodecs.jpeg8_encode(tile, lossless=True, predictor=1, bitspersample=16))
+    return bytes(imagecodecs.jpeg_encode(tile, lossless=True, predictor=1, bitspersample=16))
