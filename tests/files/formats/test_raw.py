@@ -1,6 +1,7 @@
 """Camera raw in, DNG out, held against what LibRaw makes of both."""
 
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from bksvd_cli.errors import FileError
 from bksvd_cli.files.default_format import other_format_for
 from bksvd_cli.files.formats import DNG, JPEG, TIFF
 from bksvd_cli.files.formats.raw.tags import found_in
-from bksvd_cli.files.metadata.directories import DirectoryWriter, Kind, Tag, find, number
+from bksvd_cli.files.metadata.directories import DirectoryWriter, Kind, Tag, find, number, with_tags
 from bksvd_cli.files.metadata.exif import camera_tags, from_tags
 from bksvd_cli.frames import Box
 from tests.files.making import (
@@ -37,7 +38,7 @@ CALIBRATION = [
 LEVELS = [Tag.of(50714, 4, 256), Tag.of(50717, 4, 4000), Tag.of(50829, 4, [4, 8, 64, 300])]
 
 
-def raw_file(main=(), sensor=(), pattern=(1, 0, 2, 1)):
+def raw_file(main=(), sensor=(), pattern=(1, 0, 2, 1), note=lambda writer: b"Maker's note"):
     """As cameras write it: a preview first, and the sensor under that."""
     writer, side = DirectoryWriter(stream := io.BytesIO()), int(len(pattern) ** 0.5)
 
@@ -47,15 +48,15 @@ def raw_file(main=(), sensor=(), pattern=(1, 0, 2, 1)):
 
     mosaic = page(SAMPLES.tobytes(), {254: 0, 256: 300, 257: 64, 258: 16, 262: 32803, 277: 1})
     mosaic += [Tag.of(33421, 3, [side, side]), Tag.of(33422, 1, pattern), *sensor]
-    camera = (Tag.of(34855, Kind.SHORT, 6400), Tag(37500, Kind.UNDEFINED, b"Maker's note"))
+    camera = (Tag.of(34855, Kind.SHORT, 6400), Tag(37500, Kind.UNDEFINED, note(writer)))
     first = page(THUMBNAIL[:192], {254: 1, 256: 8, 257: 8, 258: [8] * 3, 262: 2, 277: 3})
-    first += [Tag.ascii(271, b"NIKON CORPORATION"), Tag.ascii(272, b"NIKON D7000"), *main]
+    first += [Tag.ascii(271, b"NIKON CORPORATION"), Tag.ascii(272, b"NIKON D7000")]
     first += [
         Tag.of(274, 3, 6),
         Tag.of(330, 4, writer.write(mosaic)),
         Tag(34665, 4, b"", 0, camera),
     ]
-    writer.chain([writer.write(first)])
+    writer.chain([writer.write(with_tags(first, *main))])
     return stream.getvalue()
 
 
@@ -66,8 +67,9 @@ def libraw(data):
     return rawpy.imread(io.BytesIO(data))
 
 
-def developed(data, as_shot=True):
+def developed(data, as_shot=True, white=None):
     options = {"no_auto_bright": True, "adjust_maximum_thr": 0, "gamma": (2.4, 12.92)}
+    options["user_sat"] = white
     return libraw(data).postprocess(use_camera_wb=as_shot, output_bps=16, **options)
 
 
@@ -76,7 +78,8 @@ def test_a_dng_has_the_same_samples_colours_and_exif(kind):
     written = rewrite(FILES[kind])
     assert facts(written, "mosaic", "limits") == facts(FILES[kind], "mosaic", "limits")
     assert_array_equal(libraw(written).raw_image, SAMPLES)
-    assert_allclose(developed(written), developed(FILES[kind], as_shot=kind == "dng"), atol=40)
+    white = libraw(FILES[kind]).camera_white_level_per_channel[0] if kind == "nef" else None
+    assert_allclose(developed(written), developed(FILES[kind], kind == "dng", white), atol=40)
     (page,) = tiff_file(written).pages
     assert page.is_dng and page.tags["ExifTag"].value["ISOSpeedRatings"] == 6400
     assert b"Maker's note" in written and THUMBNAIL[:192] not in written
@@ -128,6 +131,30 @@ def test_blown_highlights_stay_blown_unless_they_are_removed():
     )
     assert_array_equal(smoothed.raw_image, np.where(blown, SAMPLES, SAMPLES - 110))
     assert_array_equal(repaired.raw_image[blown], SAMPLES[blown] - 900)
+
+
+def canon_file(black, white):
+    """Its maker's note has only the block of colour data, with the levels."""
+    words = np.zeros(1273, "<u2")
+    words[0], words[0x3F:0x43], words[0x1DF:0x1E5] = 10, (2048, 1024, 1024, 1536), black
+    words[0x1E3:0x1E5] = white
+
+    def note(writer):
+        return struct.pack("<HHHIII", 1, 0x4001, 3, len(words), writer.append(words.tobytes()), 0)
+
+    return raw_file([Tag.ascii(271, b"Canon"), Tag.ascii(272, b"Canon EOS 600D")], note=note)
+
+
+def test_white_is_where_the_camera_says_and_highlights_get_no_tint():
+    source = canon_file(black=256, white=11000)
+    assert libraw(source).white_level > 13000
+    assert facts(source, "limits") == [((0, 11000),)]
+    assert libraw(rewrite(source)).white_level == 11000
+    blown = rewrite(source, lambda samples: np.full(samples.shape, 11000.0), TIFF)
+    assert tiff_file(blown).asarray().min() > 65400
+    assert_allclose(
+        tiff_file(rewrite(source, format=TIFF)).asarray(), developed(rewrite(source)), atol=40
+    )
 
 
 def test_exif_is_found_in_the_boxes_of_a_cr3_and_the_preview_of_a_raf():

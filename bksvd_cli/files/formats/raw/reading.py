@@ -94,6 +94,13 @@ def _pattern(raw: Any, data: bytes, *, is_dng: bool) -> str | None:
     return pattern
 
 
+def _camera_white(raw: Any) -> int:
+    """LibRaw's own is one for all ISO settings. Where that is too high, highlights turn pink."""
+    stated = raw.camera_white_level_per_channel or ()
+    # One that is far off was meant for another depth.
+    return min([raw.white_level, *(level for level in stated if 2 * level > raw.white_level)])
+
+
 def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     data = stream.read()
     found = tags.found_in(data)
@@ -102,12 +109,13 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     with _opened(data) as raw:
         pattern, sizes = _pattern(raw, data, is_dng=found.is_dng), raw.sizes
         channels = 1 if pattern else raw.num_colors
-        layout = Layout.plain(sizes.height, sizes.width, channels, WORD, top=raw.white_level)
+        white = raw.white_level if found.is_dng else _camera_white(raw)
+        layout = Layout.plain(sizes.height, sizes.width, channels, WORD, top=white)
         budget.spend(layout)
         samples = np.atleast_3d(raw.raw_image)[..., :channels].copy()
         top, left = sizes.top_margin, sizes.left_margin
         active = Box(top, left, top + sizes.height, left + sizes.width)
-        levels = tags.levels(raw, pattern)
+        levels = tags.levels(raw, pattern, white)
         own = tags.of_dng(found) if found.is_dng else tags.of_camera(raw, found, levels, active)
         orientation = ORIENTATIONS[sizes.flip & 7]
     own = tags.oriented(own, orientation)
@@ -123,10 +131,10 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
     picture = Layout.plain(*layout.shape, 3 if pattern else channels, WORD)
     native = RawStructure(samples, active, own, levels, found.order)
     contents = Contents([plane], metadata, native)
-    return replace(contents, development=(picture, partial(_develop, data, picture)))
+    return replace(contents, development=(picture, partial(_develop, data, picture, white)))
 
 
-def _develop(data: bytes, layout: Layout, box: Box, restored: Raster) -> Raster:
+def _develop(data: bytes, layout: Layout, white: int, box: Box, restored: Raster) -> Raster:
     """As sRGB, with the camera's white balance and no brightening that would clip highlights."""
     with _opened(data) as raw:
         visible = np.atleast_3d(raw.raw_image_visible)
@@ -135,6 +143,8 @@ def _develop(data: bytes, layout: Layout, box: Box, restored: Raster) -> Raster:
             use_camera_wb=min(raw.camera_whitebalance[:3]) > 0,  # Else daylight, as in the DNG.
             no_auto_bright=True,
             adjust_maximum_thr=0,
+            # LibRaw counts it from black.
+            user_sat=white - min(raw.black_level_per_channel) if white < raw.white_level else None,
             gamma=SRGB_CURVE,
             output_bps=16,
             user_flip=0,

@@ -108,7 +108,7 @@ def oriented(tags: Sequence[Tag], orientation: int) -> list[Tag]:
     return with_tags(tags, Tag.of(exif.ORIENTATION, Kind.SHORT, orientation))
 
 
-def levels(raw: Any, pattern: str | None) -> list[Tag]:
+def levels(raw: Any, pattern: str | None, white: int) -> list[Tag]:
     """The pattern, black and white, counted from the corner of what LibRaw shows."""
     count = 1 if pattern else raw.num_colors
     colours = raw.raw_colors_visible[:2, :2].ravel() if pattern else range(count)
@@ -116,7 +116,7 @@ def levels(raw: Any, pattern: str | None) -> list[Tag]:
         *pattern_tags(pattern),
         Tag.of(BLACK_SIZE, Kind.SHORT, [2, 2] if pattern else [1, 1]),
         Tag.of(BLACK, Kind.LONG, [raw.black_level_per_channel[index] for index in colours]),
-        Tag.of(WHITE, Kind.LONG, [raw.white_level] * count),
+        Tag.of(WHITE, Kind.LONG, [white] * count),
     ]
 
 
