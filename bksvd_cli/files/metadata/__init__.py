@@ -15,14 +15,19 @@ MICROMETRES = {  # In each unit of length, by its symbols and names.
     **dict.fromkeys(("cm", "centimeter"), 1e4),
     **dict.fromkeys(("mm", "millimeter"), 1e3),
     **dict.fromkeys(("µm", "um", "\\u00B5m", "micron", "microns", "micrometer"), 1.0),
+    "\N{GREEK SMALL LETTER MU}m": 1.0,  # It looks like the micro sign above.
     **dict.fromkeys(("nm", "nanometer"), 1e-3),
     **dict.fromkeys(("Å", "angstrom"), 1e-4),
+    **dict.fromkeys(("pm", "picometer"), 1e-6),
 }
 SECONDS = {
+    **dict.fromkeys(("d", "day"), 86400.0),
     **dict.fromkeys(("h", "hour"), 3600.0),
     **dict.fromkeys(("min", "minute"), 60.0),
     **dict.fromkeys(("s", "sec", "second"), 1.0),
     **dict.fromkeys(("ms", "msec", "millisecond"), 1e-3),
+    **dict.fromkeys(("µs", "us", "microsecond"), 1e-6),
+    **dict.fromkeys(("ns", "nanosecond"), 1e-9),
 }
 CENTIMETRES_PER_INCH = 2.54
 DEFAULT_DURATION = 100  # Milliseconds a frame, for pages that become an animation.

@@ -55,7 +55,7 @@ def nd2(frames, loops=(), names=("DAPI",), packed=False, picture=None, more=None
         "ImageAttributesLV": record("SLxImageAttributes", sizes),
         "ImageMetadataSeqLV|0": record("SLxPictureMetadata", picture),
         "ImageTextInfoLV": record("SLxImageTextInfo", {"TextInfoItem_4": "Zoë"}),
-        **{"ImageMetadataLV": record("SLxExperiment", loop) for loop in inner},
+        **({"ImageMetadataLV": record("SLxExperiment", inner[0])} if inner else {}),
         **(more or {}),
     }
     for index, frame in enumerate(map(np.ndarray.tobytes, rows)):

@@ -22,6 +22,7 @@ from tests.files.making import (
     restored_store,
     rewrite,
     series_of,
+    tiff,
     tiff_file,
 )
 
@@ -64,7 +65,7 @@ def test_every_image_of_a_plate_is_restored(tmp_path):
         "plate": {"name": "P"},
     }
     store = restored_store(tmp_path / "in", tmp_path / "out", lambda pixels: pixels + 1.0)
-    assert store.attrs["ome"] == plate and store["B/2/0/0"].shards
+    assert store.attrs["ome"] == plate and store["B/2/0/1"].shards == (1, 1, 5, 7)
     assert_array_equal([store["A/1/0/0"][:], store["B/2/0/0"][:]], [PIXELS + 1] * 2)
 
 
@@ -86,6 +87,47 @@ def test_a_turned_colour_picture_of_several_blocks_is_stored_upright(tmp_path):
     ((colour, frames),) = series_of(tmp_path / "out")
     assert colour and store["3"].shape == (3, 263, 1)
     assert_array_equal(frames[0], np.rot90(pixels, -1))
+
+
+def windows_of(store):
+    windows = [channel["window"] for channel in store.attrs["ome"]["omero"]["channels"]]
+    return [(window["start"], window["end"]) for window in windows]
+
+
+def test_each_channel_of_floats_is_shown_over_its_own_values(tmp_path):
+    pixels = noise(2, 4, 6, 2100, dtype="f4") * np.float32([1e-3, 500, 0, np.nan])[:, None, None]
+    pixels[0, 0, 0, 0], pixels[1, 1, -1, -1] = np.inf, 9000
+    source = tiff(pixels, imagej=True, metadata={"axes": "TCYX"})
+    first, second = (channel[np.isfinite(channel)] for channel in pixels.swapaxes(0, 1)[:2])
+    expected = [(first.min(), first.max()), (second.min(), 9000), (0, 1), (0, 1)]
+    assert windows_of(restored_store(source, tmp_path / "out")) == expected
+
+
+def test_the_colours_of_a_float_picture_share_a_window(tmp_path):
+    pixels = noise(6, 8, 3, dtype="f4")
+    store = restored_store(tiff(pixels, photometric="rgb"), tmp_path / "out")
+    assert windows_of(store) == [(pixels.min(), pixels.max())] * 3
+
+
+def with_axes(path, axes):
+    root = zarr.open_group(ome_zarr(path, PIXELS))
+    ome = root.attrs["ome"]
+    ome["multiscales"][0]["axes"] = axes
+    root.attrs["ome"] = ome
+    return path
+
+
+def test_axes_without_a_type_are_known_by_their_names(tmp_path):
+    space = [{"name": name, "unit": "picometer"} for name in "zyx"]
+    source = with_axes(tmp_path / "in", [{"name": "c"}, *space])
+    assert facts(source, "names", "axes") == [((name,), (("Z", 4),)) for name in ("DAPI", "GFP")]
+    assert ome_images(rewrite(source, format=OME_TIFF))[0]["Pixels"]["PhysicalSizeZ"] == 5e-4
+
+
+def test_channels_are_not_taken_for_columns(tmp_path):
+    space = [{"name": name, "type": "space"} for name in "zyx"]
+    with pytest.raises(FileError, match="those two axes last"):
+        series_of(with_axes(tmp_path / "in", [*space, {"name": "c", "type": "channel"}]))
 
 
 def test_a_plain_array_is_read_by_region_and_stays_one(tmp_path, monkeypatch):

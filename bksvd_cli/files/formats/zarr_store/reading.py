@@ -22,7 +22,7 @@ from bksvd_cli.frames import Box, Samples
 
 STAMP_KEY, LABELS, OME_XML = "bksvd", "labels", "OME/METADATA.ome.xml"
 VERSIONS = ("0.4", "0.5")
-LETTERS = {"time": "T", "channel": "C"}
+LETTERS = {"time": "T", "channel": "C", **{name: name.upper() for name in "tczyx"}}
 RGB_NAMES = (["r", "g", "b"], ["red", "green", "blue"])
 MOST_SAMPLES = 4  # A last axis so short, and without a name, may as well be colours.
 LARGEST_CHUNK, DEEP_CHUNK_BYTES = 2**31, 2**28
@@ -121,17 +121,21 @@ def read(path: Path, budget: PixelBudget) -> Contents:
     return Contents(planes, metadata, native, close=recent.clear)
 
 
+def _letter(name: object) -> str:
+    return LETTERS.get(str(name).lower(), "Q")
+
+
+def _not_planes(array: Any) -> ImageError:
+    cause = f"an array of shape {array.shape} does not end in the rows and columns of a picture"
+    return ImageError(cause, "Store it with those two axes last")
+
+
 def _plain(array: Any) -> tuple[ZarrImage, FieldOfView, list[str]]:
     names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
-    letters = [LETTERS.get(name, str(name).upper()) for name in names or [""] * array.ndim]
-    axes = "".join(letter if letter in ("T", "C", "Z", "Y", "X") else "Q" for letter in letters)
-    if (
-        array.ndim < 2
-        or "C" in axes[-2:]
-        or (axes[2:].endswith("Q") and array.shape[-1] <= MOST_SAMPLES)
-    ):
-        cause = f"an array of shape {array.shape} does not end in the rows and columns of a picture"
-        raise ImageError(cause, "Store it with those two axes last")
+    axes = "".join(map(_letter, names or [""] * array.ndim))
+    unnamed_samples = axes[2:].endswith("Q") and array.shape[-1] <= MOST_SAMPLES
+    if array.ndim < 2 or "C" in axes[-2:] or unnamed_samples:
+        raise _not_planes(array)
     return ZarrImage("", {"": array}, axes), FieldOfView(), []
 
 
@@ -144,13 +148,12 @@ def _image(group: Any) -> tuple[ZarrImage, FieldOfView, list[str]]:
     if others:
         raise ImageError("an image with several pyramids cannot be restored", "Keep only one")
     arrays = [group[dataset["path"]] for dataset in scales["datasets"]]
-    axes = (
-        "".join(
-            LETTERS.get(axis.get("type"), "Z" if axis.get("type") == "space" else "Q")
-            for axis in scales["axes"][:-2]
-        )
-        + "YX"
-    )
+    # The standard only recommends a type.
+    kinds = [axis.get("type") or axis.get("name") for axis in scales["axes"]]
+    axes = "".join("Z" if kind == "space" else _letter(kind) for kind in kinds)
+    if "C" in axes[-2:]:
+        raise _not_planes(arrays[0])
+    axes = axes[:-2] + "YX"
     steps = np.ones(len(axes))
     for holder in (scales["datasets"][0], scales):
         for transformation in holder.get("coordinateTransformations", ()):

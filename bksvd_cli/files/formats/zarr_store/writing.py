@@ -3,6 +3,7 @@
 import copy
 import math
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import pairwise
@@ -86,12 +87,34 @@ class ZarrOutput:
                 _reduce(self._array(larger.path), self._array(level.path), level.block)
         if self._output.native:
             self._copy_the_rest(self._output.native)
+        else:
+            self._fit_windows()
         for leftover in self._path.rglob("*.partial"):  # zarr's, from a run that was killed.
             leftover.unlink()
         for path, attributes in reversed(self._groups.items()):
             zarr.open_group(self._store, path=path, mode="r+").attrs.put(attributes)
         root = zarr.open_group(self._store, mode="r+") if self._groups else self._array("")
         root.attrs[STAMP_KEY] = self._output.stamp
+
+    def _fit_windows(self) -> None:
+        """Floats have no range of their own, so each channel is shown over that of its values."""
+        ranges: dict[tuple[int, int], list[float]] = defaultdict(list)
+        for layout, (image, index) in zip(self._output.layouts, self._addresses, strict=True):
+            if layout.limits:
+                continue
+            array = self._array((level := self._images[image][0]).path)
+            at = dict(zip(level.options["dimension_names"], index, strict=False)).get("c", 0)
+            # Red, green and blue share a window, or their balance would be lost.
+            channels = range(at.start, at.stop) if isinstance(at, slice) else [at]
+            for box in cells_of(layout.box, level.block):
+                values = array[(*index, *box.slices)]
+                if (finite := values[np.isfinite(values)]).size:
+                    ends = [float(finite.min()), float(finite.max())]
+                    for channel in channels:
+                        ranges[image, channel] += ends
+        described = [ome for group in self._groups.values() if "omero" in (ome := ome_in(group))]
+        for (image, channel), ends in ranges.items():
+            described[image]["omero"]["channels"][channel]["window"] = _window(min(ends), max(ends))
 
     def _copy_the_rest(self, native: ZarrStructure) -> None:
         """Labels, tables and whatever else lies beside the images."""
@@ -165,7 +188,9 @@ def _level_like(path: str, array: Any, shape: tuple[int, ...], layout: Layout) -
     else:
         options["dimension_names"] = array.metadata.dimension_names
     if array.shards:
-        options["shards"] = (*chunks[:-2], *Level(path, options).block)
+        # No larger than the level, since a shard's index lists every chunk that it could hold.
+        covers = (-(-side // chunk) * chunk for side, chunk in zip(shape, chunks, strict=True))
+        options["shards"] = tuple(map(min, covers, (*chunks[:-2], *Level(path, options).block)))
     return Level(path, options)
 
 
@@ -176,7 +201,7 @@ def _restate(ome: dict[str, Any], crop: Box | None, source: Layout, layout: Layo
     scales["type"] = "mean"
     if layout.limits and layout.dtype != source.dtype:
         for channel in ome.get("omero", {}).get("channels", ()):
-            channel["window"] = _window(layout)
+            channel["window"] = _window(*layout.limits)
     if crop:
         first = np.array(scales["datasets"][0]["coordinateTransformations"][0]["scale"])
         shift = first * [*[0] * (len(first) - 2), crop.top, crop.left]
@@ -189,8 +214,8 @@ def _restate(ome: dict[str, Any], crop: Box | None, source: Layout, layout: Layo
             ]
 
 
-def _window(layout: Layout) -> dict[str, float]:
-    low, high = layout.limits or (0, 1)
+def _window(low: float, high: float) -> dict[str, float]:
+    high = high if high > low else low + 1  # Viewers divide by the width.
     return {"min": low, "max": high, "start": low, "end": high}
 
 
@@ -250,13 +275,14 @@ def _described(stack: Hyperstack, axes: str, levels: int) -> dict[str, Any]:
     ]
     own = list(RGB) if layout.colours is Colours.RGB else [""] * layout.channels
     labels = [label for names in stack.names for label in names or own]
+    window = _window(*layout.limits or (0, 1))
     return {
         "multiscales": [
             {"name": stack.scene.name, "axes": listed, "datasets": datasets, "type": "mean"}
         ],
         "omero": {
             "channels": [
-                {"label": label, "color": RGB.get(label, "FFFFFF"), "window": _window(layout)}
+                {"label": label, "color": RGB.get(label, "FFFFFF"), "window": window}
                 for label in labels
             ]
         },
