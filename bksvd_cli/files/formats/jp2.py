@@ -11,7 +11,7 @@ import numpy as np
 from bksvd_cli.errors import ImageError
 from bksvd_cli.files.formats.boxes import box, boxes_in, stamp_box
 from bksvd_cli.files.limits import PixelBudget
-from bksvd_cli.files.metadata import METRES_PER_INCH, resolution_from, trailing_stamp
+from bksvd_cli.files.metadata import METRES_PER_INCH, exif, resolution_from, trailing_stamp
 from bksvd_cli.files.metadata.photographs import described
 from bksvd_cli.files.planes import Colours, Contents, Layout, Output, Plane, Raster
 
@@ -61,8 +61,11 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         if kind in (b"xml ", b"uuid", b"asoc", b"jp2i") and content[:16] not in (EXIF, XMP)
     ]
     placed = ("XML and map boxes",) * bool(others)
+    profile = colour[3:] if colour[0] >= PROFILED else None
+    block = named.get(EXIF, b"").removeprefix(exif.PREFIX)
+    orientation = exif.orientation_in(exif.tags_of(block))  # No box states it.
     metadata = replace(
-        described(colour[3:] if colour[0] >= PROFILED else None, named.get(EXIF), named.get(XMP)),
+        described(profile, block, named.get(XMP), orientation=orientation),
         resolution=_resolution(header.get(b"res ", b"")),
         from_palette=b"pclr" in header,
         particular=placed,

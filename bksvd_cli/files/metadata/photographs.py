@@ -26,13 +26,16 @@ def described(
     xmp: bytes | None,
     colour_code: Sequence[int] | None = None,
     dropped: Iterable[str] = (),
+    orientation: int = 1,
 ) -> Metadata:
-    """For a picture that was decoded upright, whatever its EXIF and XMP say."""
-    block = exif.with_values(exif.without_thumbnails(exif_block or b""), {exif.ORIENTATION: 1})
+    """The picture was decoded in this `orientation`, whatever its EXIF and XMP say."""
+    block = exif.without_thumbnails(exif_block or b"")
+    block = exif.with_values(block, {exif.ORIENTATION: orientation})
     return Metadata(
         icc or None,
         block or None,
         without_xmp_property(clean_xmp(xmp or b""), b"tiff:Orientation") or None,
+        orientation=orientation,
         colour_code=colour_code_from(*colour_code) if colour_code else None,
         dropped=tuple(dict.fromkeys(dropped)),
     )

@@ -14,6 +14,7 @@ from PIL import Image, ImageCms, ImageOps
 from bksvd_cli.errors import FileError, UsageError
 from bksvd_cli.files.default_format import other_format_for
 from bksvd_cli.files.formats import AVIF, JP2, JXL, PNG, format_named
+from bksvd_cli.files.formats.boxes import box
 from bksvd_cli.files.formats.jxl.header import CodestreamHeader
 from bksvd_cli.files.reader import open_image
 from bksvd_cli.frames import Box
@@ -50,6 +51,15 @@ HEIC = zlib.decompress(
         "/SD5wiL/q/4mDNK58meqa0IEfaXm6M5LTZ6z88RDXuGXS9fNl/5Yr6QWoqpkanjiWktvBch3vr4MWuCkwsjID/YS"
         "GyhgQDJ+mdn5eQwA6Ves+w=="
     )
+)
+
+# Grey 128 under a profile with a gamma of 3 and a toe, 8x8, from cjxl -d 1.
+LOSSY_WITH_PROFILE = base64.b64decode(
+    "/wpBQApvDQNSaB6ALB25hseYQzrVZQvJZ9LmR8200Sa22hYb3GQOOcqOJ5MOCoKUcGWrG9uVTWK2Nkpms9nSKAeQ"
+    "dbR1RoCvOKZmsLHCGYsABvxfWFrxNYOprhOrLDsreSgUKFqbykrfZqrLb/f9JeNHdSHLOr4Fjr7C5sqmnqLSZQXW"
+    "zpYFmsqWlrLm0HuvjLcq6W2MqQIc+s2fP/ktT/QkEL+R/PnTB8qfP35HsLcLDT7Wvg1BcXTYG4GSPHDeAvSWEBSz"
+    "QLYMsBiW/dHZX6fOM8GpGVxpFGZujqLKtrzsAImygpQ7yMSEMN1AjebjIgcAEogCAMwAXeUSAAAVKqOMG7yc6/ny"
+    "Q4fFtI3rDG21bWFJosg4NkkncEgSSzDGBRiGAQAzhxlGU0kC"
 )
 
 
@@ -113,6 +123,21 @@ def test_hdr_keeps_its_colour_space_and_its_white():
 def test_a_deep_jpeg_xl_is_not_labelled_as_linear():
     written = rewrite(imagecodecs.png_encode(noise(8, 9, 3, dtype="u2")), format=JXL)
     assert CodestreamHeader(written.partition(b"jxlc")[2]).code == (1, 13)
+
+
+@pytest.mark.parametrize("hidden", [False, True], ids=["profile read", "as on Windows"])
+def test_a_lossy_jpeg_xl_with_a_profile_is_labelled_as_it_is_decoded(hidden, monkeypatch):
+    if hidden:
+        monkeypatch.setattr("bksvd_cli.files.formats.jxl.profile_of", lambda data: None)
+    png = rewrite(LOSSY_WITH_PROFILE, format=PNG)
+    light = ((128 / 255 + 0.055) / 1.055) ** 3
+    assert b"cICP\x01\x08" in png and abs(imagecodecs.png_decode(png).mean() - 255 * light) < 3
+    assert "steps in the shadows" in notes(LOSSY_WITH_PROFILE)
+
+
+def test_a_jpeg_2000_is_turned_as_its_exif_says():
+    source = pillow(RAMP, "JPEG2000") + box(b"uuid", b"JpgTiffExif->JP2", camera_exif(6))
+    assert_array_equal(opened(rewrite(rewrite(source), format=PNG)), np.rot90(RAMP, -1))
 
 
 def test_animations_are_refused_and_not_cut_to_one_frame():

@@ -8,7 +8,14 @@ import numpy as np
 
 from bksvd_cli.errors import ImageError
 from bksvd_cli.files.formats.boxes import box, boxes_in, stamp_box
-from bksvd_cli.files.formats.jxl.header import ALPHA, PRIMARIES, TRANSFERS, CodestreamHeader, Colour
+from bksvd_cli.files.formats.jxl.header import (
+    ALPHA,
+    PRIMARIES,
+    TRANSFERS,
+    UNNAMED,
+    CodestreamHeader,
+    Colour,
+)
 from bksvd_cli.files.formats.jxl.profiles import profile_of
 from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.metadata import SRGB, trailing_stamp
@@ -21,6 +28,11 @@ START = box(b"JXL ", b"\r\n\x87\n") + box(b"ftyp", b"jxl \0\0\0\0jxl ")
 DISTANCE, EFFORT = 0.2, 3  # Its error stays below what denoising leaves.
 FLOAT_EFFORT = 5  # With less, libjxl fails on most floats that change their sign.
 LONGEST_BOX = 2**26
+LINEAR_SRGB = (1, 8)
+COARSE = (
+    "A lossy JPEG XL with an ICC profile is decoded to linear light, where 8 bits leave steps in "
+    "the shadows. To avoid them, convert it to a 16-bit PNG first."
+)
 DROPPED = {b"jhgm": "HDR gain map", b"jumb": "content credentials"}
 
 read_stamp = trailing_stamp
@@ -60,15 +72,19 @@ def read(stream: BinaryIO, budget: PixelBudget) -> Contents:
         decoded = imagecodecs.jpegxl_decode(codestream).astype(layout.dtype, copy=False)
         return Raster.split(decoded, layout)
 
-    profile = None if header.code == SRGB else profile_of(codestream)
+    # Lossy samples are not converted back to the colours of their profile.
+    linear = header.lossy and header.has_profile
+    code = LINEAR_SRGB if linear else header.code
+    profile = None if code == SRGB else profile_of(codestream)
     dropped = [name for kind, name in DROPPED.items() if kind in boxes]
-    dropped += ["ICC profile, which cannot be read here"] * (header.has_profile and not profile)
+    dropped += ["ICC profile, which cannot be read here"] * (code == UNNAMED and not profile)
     exif = boxes.get(b"Exif", b"")
     exif = exif[4 + int.from_bytes(exif[:4]) :]
-    metadata = described(profile, exif, boxes.get(b"xml "), header.code, dropped)
+    metadata = described(profile, exif, boxes.get(b"xml "), code, dropped)
     native = None if header.has_profile else header.colour
     # A JPEG that was only packed anew is as lossy as it was.
-    return Contents([Plane(layout, decode)], metadata, native, header.lossy or b"jbrd" in boxes)
+    lossy, notes = header.lossy or b"jbrd" in boxes, (COARSE,) * (linear and layout.bits <= 8)
+    return Contents([Plane(layout, decode)], metadata, native, lossy, notes=notes)
 
 
 def write(stream: BinaryIO, output: Output) -> None:

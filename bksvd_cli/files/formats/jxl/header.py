@@ -15,6 +15,7 @@ SIDE: Ways = ((1, 9), (1, 13), (1, 18), (1, 30))
 COORDINATE: Ways = ((0, 19), (2**19, 19), (2**20, 20), (2**21, 21))
 PRIMARIES = {1: 1, 9: 9, 11: 12}  # As H.273 numbers them, with a white of D65.
 TRANSFERS = {1: 1, 6: 1, 14: 1, 15: 1, 8: 8, 13: 13, 16: 16, 17: 17, 18: 18}  # From H.273.
+UNNAMED = (2, 2)  # A colour space that H.273 has no numbers for.
 PEAKS = {16: 0x70E2, 18: 0x63D0}  # 10,000 nits for PQ and 1,000 for HLG, as half floats.
 
 
@@ -134,7 +135,11 @@ class CodestreamHeader:
     def _read_colour(self) -> None:
         if self._take(1):
             return
-        self.has_profile, self.grey, self.code = bool(self._take(1)), self._number() == GREY, (2, 2)
+        self.has_profile, self.grey, self.code = (
+            bool(self._take(1)),
+            self._number() == GREY,
+            UNNAMED,
+        )
         if not self.has_profile:
             white, primaries = self._point(1), 1 if self.grey else self._point(3)
             transfer = -self._take(24) if self._take(1) else self._number()  # A gamma, or a name.

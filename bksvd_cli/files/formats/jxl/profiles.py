@@ -1,14 +1,22 @@
-"""The ICC profile of a JPEG XL's decoded samples, asked of the libjxl that imagecodecs loads."""
+"""The ICC profile of a JPEG XL's decoded samples."""
 
 import ctypes
 import importlib
+
+import imagecodecs
 
 COLOUR_EVENT, OF_THE_SAMPLES = 0x100, 1
 LARGEST = 2**26
 
 
 def profile_of(data: bytes) -> bytes | None:
-    """None where the library's functions are hidden, as on Windows."""
+    if info := getattr(imagecodecs, "jpegxl_info", None):  # Its releases for Python 3.11 lack it.
+        return info(data)["iccprofile"]
+    return _from_libjxl(data)
+
+
+def _from_libjxl(data: bytes) -> bytes | None:
+    """From the copy that imagecodecs loads. None where that is hidden, as on Windows."""
     library = ctypes.CDLL(importlib.import_module("imagecodecs._jpegxl").__file__)
     if not hasattr(library, "JxlDecoderCreate") or library.JxlDecoderVersion() < 9000:
         return None
