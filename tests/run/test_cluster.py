@@ -20,6 +20,13 @@ from tests.run.test_stores import QUICKLY, noisy_store
 
 IMPATIENT = {cluster.CONNECT_VARIABLE: "1s"}
 LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+# The command restores no block. And as on NFS, a file that it once missed stays missing for it.
+ONLOOKER = """
+def hook(event, args):
+    assert event != "open" or not called_by("_restore_block")
+    if event == "open" and called_by("counts"):
+        raise FileNotFoundError
+"""
 
 
 @contextmanager
@@ -185,9 +192,7 @@ def test_the_blocks_of_a_store_are_spread_and_give_the_same_store(scheduler, tmp
     _, address = scheduler
     noisy_store(tmp_path / "in.zarr")
     bksvd("denoise", "in.zarr", "-o", "here.zarr", *QUICKLY, cwd=tmp_path, status=0)
-    # The command itself may write the pyramid, but no block.
-    watch = "def hook(event, args):\n    assert event != 'open' or not called_by('_restore_block')"
     with worker(address, tmp_path), worker(address, tmp_path):
         words = "denoise", "in.zarr", "-o", "there.zarr", *QUICKLY, "--cluster", address
-        bksvd(*words, cwd=tmp_path, env=hooked(tmp_path, watch), status=0)
+        bksvd(*words, cwd=tmp_path, env=hooked(tmp_path, ONLOOKER), status=0)
     assert tree(tmp_path / "there.zarr") == tree(tmp_path / "here.zarr")

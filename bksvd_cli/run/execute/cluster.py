@@ -43,12 +43,12 @@ def work(version: str, job: Job, threads: int, task: Task) -> Report:
     return attempt(job, task, SharedCpuGrant(Cpus(threads, files=1)), no_progress)
 
 
-def work_on_part(version: str, threads: int, function: Callable[[Any], object], item: Any) -> None:
+def work_on_part(version: str, threads: int, function: Callable[[Any], object], item: Any) -> Any:
     if version != __version__:
         raise FileError("a worker", f"it has bksvd {__version__}, not {version}", SAME_VERSION)
     undo_eager_trimming()
     with parallel.threads(threads):
-        function(item)
+        return function(item)
 
 
 def run_on_cluster(

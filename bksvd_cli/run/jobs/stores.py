@@ -3,12 +3,12 @@
 import secrets
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bksvd_cli.errors import blaming
 from bksvd_cli.files.output_spec import OutputSpec
@@ -64,19 +64,21 @@ def restore(
     """Do the blocks that are not done. Count the filled pixels, and each series, over all."""
     ledger = Ledger(writer.path)
     blocks = [StoreBlock(s, box) for s in range(len(restorers)) for box in writer.blocks(s)]
-    waiting = [block for block in blocks if ledger.counts(block.name) is None]
+    found = {block: counts for block in blocks if (counts := ledger.counts(block.name))}
+    waiting = [block for block in blocks if block not in found]
     if spread:
-        ended = spread(BlockJob(writer.path, writer.stamp, reopen), waiting)
-        for done, _ in enumerate(ended, len(blocks) - len(waiting) + 1):
-            progress("Restoring on the cluster", done / len(blocks))
+        # The counts travel back, since NFS goes on missing a file that was looked for too early.
+        ended: Iterable[Any] = spread(BlockJob(writer.path, writer.stamp, reopen), waiting)
+        for block, counts in ended:
+            found[block] = counts
+            progress("Restoring on the cluster", len(found) / len(blocks))
     else:
-        for done, block in enumerate(waiting, len(blocks) - len(waiting)):
-            its_progress = share_of(progress, done, len(blocks))
-            _restore_block(writer, restorers[block.series], block, its_progress)
+        for block in waiting:
+            its_progress = share_of(progress, len(found), len(blocks))
+            found[block] = _restore_block(writer, restorers[block.series], block, its_progress)
     filled, tallies = 0, [Tally()] * len(restorers)
     for block in blocks:
-        if (counts := ledger.counts(block.name)) is None:
-            raise OSError("the workers do not see the same files as this machine")
+        counts = found[block]
         filled += counts[0]
         tallies[block.series] = tallies[block.series].plus(Tally(*counts[1:]))
     return filled, tallies
@@ -84,15 +86,15 @@ def restore(
 
 def _restore_block(
     writer: StoreWriter, restorer: Restorer, block: StoreBlock, progress: Progress = no_progress
-) -> None:
+) -> list[Any]:
     ledger, filled, tally = Ledger(writer.path), 0, Tally()
-    if ledger.counts(block.name) is not None:  # Dask repeats the work of a worker that it lost.
-        return
+    if counts := ledger.counts(block.name):  # Dask repeats the work of a worker that it lost.
+        return counts
     regions = restorer.regions(block.box, progress=progress)
     for frame, box, restored in whole_frames(regions, block.box):  # So each chunk is written once.
         writer.put(block.series, frame, box, restored.pixels)
         filled, tally = filled + restored.filled, tally.plus(restored.tally)
-    ledger.enter(block.name, [filled, *tally])
+    return ledger.enter(block.name, [filled, *tally])
 
 
 @dataclass(frozen=True)
@@ -104,12 +106,12 @@ class BlockJob:
     reopen: Reopen = field(compare=False)
     run: str = field(default_factory=secrets.token_hex)  # A worker outlives a run, and its input.
 
-    def __call__(self, block: StoreBlock) -> None:
+    def __call__(self, block: StoreBlock) -> tuple[StoreBlock, list[Any]]:
         with _fitting:
             writer, restorer_of = _prepared(self)
             restorer = restorer_of(block.series)
         with blaming(self.store, "written"):
-            _restore_block(writer, restorer, block)
+            return block, _restore_block(writer, restorer, block)
 
 
 @lru_cache(maxsize=1)

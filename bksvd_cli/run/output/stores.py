@@ -26,9 +26,11 @@ class Ledger:
         except (FileNotFoundError, ValueError):
             return None
 
-    def enter(self, block: str, counts: list[Any]) -> None:
-        # NumPy's numbers are no JSON.
-        (self._folder / block).write_text(json.dumps(counts, default=lambda number: number.item()))
+    def enter(self, block: str, counts: list[Any]) -> list[Any]:
+        """Gives them back as a resumed run would read them: JSON has none of NumPy's numbers."""
+        text = json.dumps(counts, default=lambda number: number.item())
+        (self._folder / block).write_text(text)
+        return json.loads(text)
 
 
 class AtomicStore(ExitStack):
