@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from numpy.typing import ArrayLike
 
@@ -11,7 +12,7 @@ from bksvd_cli.reports import Progress, no_progress, part_of, share_of
 from bksvd_cli.restore.denoise.denoiser import Denoiser
 from bksvd_cli.restore.denoise.noise import measure
 from bksvd_cli.restore.inpaint.damage import Damage, with_damage
-from bksvd_cli.restore.inpaint.denoising import denoise_filled
+from bksvd_cli.restore.inpaint.denoising import Filled, denoise_together
 from bksvd_cli.restore.inpaint.fillers import fit_fillers, sample_of
 from bksvd_cli.restore.inpaint.filling import Filler, fill_frame
 from bksvd_cli.restore.inpaint.stack import Stack
@@ -71,37 +72,58 @@ class Inpainter:
 
     def regions(self, box: Box, with_std: bool, progress: Progress) -> Iterator[Region]:
         """`box` of each frame, whole: a hole is filled from far around it."""
+        if self.denoiser and self.stack.neighbours_of(0):
+            fill = partial(self._to_denoise, self.denoiser, with_std=with_std)
+            yield from denoise_together(fill, self.denoiser, box, with_std, progress)
+            return
         for index in range(self.seen.count):
             its_progress = share_of(progress, index, self.seen.count)
             yield Region(index, box, self._restore(index, box, with_std, its_progress))
 
     def _restore(self, index: int, box: Box, with_std: bool, progress: Progress) -> Restored:
-        """The whole of inpainting: find the damage, fill it, and denoise if asked."""
-        (frame, damage), settings, whole = self.stack.read(index), self.settings, self.seen.box
+        """Fill one frame, and denoise it alone if asked."""
+        if (denoiser := self.denoiser) is None:
+            filled = self._fill(index, box, with_std, progress)
+            return replace(filled, filled=self.seen.count_pixels(self._damage(index, box).wanted))
+        outer = box.grown(2 * MARGIN, *self.seen.box.shape)
+        noisy = self._to_denoise(
+            denoiser, index, outer, with_std, part_of(progress, 0, FILLING_SHARE)
+        )
+        denoised = denoiser.at(index, outer).restore(
+            noisy.frame, box.within(outer), with_std, part_of(progress, FILLING_SHARE, 1)
+        )
+        return noisy.added_to(denoised, box, denoiser)
 
-        def fill(region: Box, progress: Progress) -> Restored:
-            filled = fill_frame(
-                frame, damage, self.fillers, region, neighbours=self.stack.neighbours_of(index),
-                seed=settings.seed, with_std=with_std, progress=progress,
-            )  # fmt: skip
-            return self.stack.with_lost_planes(index, filled, region, self.fillers)
-
-        done = damage
-        if damage.lost is not None and self.stack.can_bridge(index, self.fillers):
-            done = Damage(damage.wanted | damage.lost, damage.unseen)
-        count = self.seen.count_pixels(done.crop(box).wanted)
-        if self.denoiser is None:
-            return replace(fill(box, progress=progress), filled=count)
-        outer = box.grown(2 * MARGIN, *whole.shape)
-        filled = fill(outer, progress=part_of(progress, 0, FILLING_SHARE))
-        scattered = damage.count() > TWICE_FROM * whole.area
-        denoised = denoise_filled(
-            filled, done.crop(outer), self.denoiser.at(index, outer), box.within(outer),
-            hidden=frame.crop(outer).hidden,
-            twice=scattered and settings.effort is not Quality.FAST,
-            progress=part_of(progress, FILLING_SHARE, 1),
+    def _fill(self, index: int, box: Box, with_std: bool, progress: Progress) -> Restored:
+        filled = fill_frame(
+            *self.stack.read(index), self.fillers, box, neighbours=self.stack.neighbours_of(index),
+            seed=self.settings.seed, with_std=with_std, progress=progress,
         )  # fmt: skip
-        return replace(denoised, filled=count)
+        return self.stack.with_lost_planes(index, filled, box, self.fillers)
+
+    def _damage(self, index: int, box: Box) -> Damage:
+        """What `_fill` fills, which includes the channels that other frames stand in for."""
+        damage = self.stack.read(index)[1].crop(box)
+        if damage.lost is not None and self.stack.can_bridge(index, self.fillers):
+            return Damage(damage.wanted | damage.lost, damage.unseen)
+        return damage
+
+    def _to_denoise(
+        self,
+        denoiser: Denoiser,
+        index: int,
+        box: Box,
+        with_std: bool,
+        progress: Progress = no_progress,
+    ) -> Filled:
+        (frame, whole), damage = self.stack.read(index), self._damage(index, box)
+        scattered = whole.count() > TWICE_FROM * self.seen.box.area
+        twice = scattered and self.settings.effort is not Quality.FAST
+        restored = self._fill(index, box, with_std, share_of(progress, 0, 1 + twice))
+        filled = Filled.of(restored, box, damage, frame.crop(box).hidden)
+        if twice:
+            return filled.with_clean_fill(denoiser.at(index, box), share_of(progress, 1, 2))
+        return filled
 
     @property
     def few_counts(self) -> bool:

@@ -11,9 +11,8 @@ from bksvd_cli.errors import ImageError
 from tests.commands import bksvd
 from tests.scenes.noisy import COLOUR, GREY, random, rms, white
 
-PAN = white(
-    np.array([ndimage.shift(GREY, (-1.6 * t, -5.3 * t))[60:156, 50:146] for t in range(5)]), 2
-)
+CLEAN = np.array([ndimage.shift(GREY, (-1.6 * t, -5.3 * t))[60:156, 50:146] for t in range(5)])
+PAN = white(CLEAN, 2)
 PAGES = np.array(
     [GREY[:96, :96], COLOUR[:96, :96, 0], PAN[2], COLOUR[96:, 96:192, 1], GREY[160:, 160:]]
 )
@@ -53,6 +52,30 @@ def test_a_lost_plane_is_made_from_those_beside_it(denoising):
     result, std = fill(PAN, LOST, denoise=denoising, return_std=True)
     assert rms(result[2] - PAN[2]) < 0.25 * rms((PAN[1] + PAN[3]) / 2 - PAN[2])
     assert 0.7 < np.mean(abs(result[2] - PAN[2]) < 1.645 * std[2]) < 0.98
+
+
+@pytest.mark.parametrize("mask", [HOLE, DUST, SCATTERED])
+def test_neighbours_help_to_denoise_too(mask):
+    together, alone = (
+        fill(white(CLEAN, 20), mask, denoise=True, neighbours=count) - CLEAN for count in (None, 0)
+    )
+    assert rms(together[~mask]) < 0.85 * rms(alone[~mask])
+    assert rms(together[mask]) < rms(alone[mask])
+
+
+def test_a_crop_of_a_denoised_stack_is_that_of_the_whole(tmp_path):
+    """With two axes to choose from, and a crop far from the centre, where that is done."""
+    noisy = white(np.tile(GREY[100:140], (2, 2, 1, 5)), 20).astype(np.float32)
+    noisy[0, 1, 10:14, 20:700] = np.nan
+    tifffile.imwrite(tmp_path / "a.tif", noisy, imagej=True, metadata={"axes": "TZYX"})
+
+    def run(*more):
+        words = "inpaint", "a.tif", "--denoise", "--quality", "fast", "-o", "b.tif", "--json"
+        (report,) = bksvd(*words, *more, cwd=tmp_path, status=0).reports
+        return tifffile.imread(tmp_path / "b.tif"), report["filled_pixels"]
+
+    (whole, filled), (crop, filled_in_crop) = run(), run("--crop", "0,0,64,40")
+    assert rms(crop - whole[..., :64]) < 0.5 and (filled, filled_in_crop) == (4 * 680, 4 * 44)
 
 
 def test_a_lost_plane_is_never_a_blend_of_two_scenes():
