@@ -1,4 +1,4 @@
-"""--axes and --stack, and channels that are interleaved without a word."""
+"""--axes, and channels that are interleaved without a word."""
 
 from pathlib import Path
 
@@ -12,11 +12,8 @@ from bksvd_cli.axes import Axes
 from bksvd_cli.errors import FileError, ImageError, UsageError
 from bksvd_cli.restore.arrays import as_series
 from bksvd_cli.run.jobs.opening import open_source
-from bksvd_cli.run.plan.planner import Shard
-from bksvd_cli.run.plan.stacks import as_stack, part_around
-from bksvd_cli.run.tasks import Role, Source, Task
-from tests.commands import bksvd
-from tests.scenes.noisy import GREY, rms, white
+from bksvd_cli.run.tasks import Source
+from tests.scenes.noisy import GREY, white
 
 SCENE, OTHER = GREY[60:108, 60:108], GREY[150:198, 100:148]
 
@@ -75,39 +72,3 @@ def test_interleaved_channels_are_parted(tmp_path, tags):
     assert count([SCENE, OTHER, SCENE / 4] * 3) == 3
     assert count([SCENE] * 6) == count([SCENE] * 3 + [OTHER] * 3) == 1
     assert count([np.roll(SCENE, 3 * t) for t in range(6)]) == 1
-
-
-def test_parts_overlap_and_shards_share_them_out(tmp_path):
-    paths = [tmp_path / f"t{number}.tif" for number in range(70)]
-    for path in paths:
-        path.touch()
-    tasks = [Task(Source(path, Path()), {Role.INPUT: path}) for path in sorted(paths)]
-    whole = as_stack(tasks, 4, None)
-    part, own = part_around(whole[33])
-    assert ([task.source.path for task in part], own) == (paths[28:68], 5)
-    assert as_stack(tasks, 4, Shard(1, 2)) == whole[32:64]
-
-
-def test_files_are_restored_as_the_stack_that_they_make(tmp_path):
-    def run(*more, status):
-        words = "denoise", "in", "-o", "out", "--stack", "--json", *more
-        return [report["status"] for report in bksvd(*words, cwd=tmp_path, status=status).reports]
-
-    (tmp_path / "in").mkdir()
-    movie, names = np.float32(white(np.array([SCENE] * 5), 20)), [f"t{t}.tif" for t in range(8, 13)]
-    for name, frame in zip(names, movie, strict=True):
-        tifffile.imwrite(tmp_path / "in" / name, frame)
-    (tmp_path / "in/t20.tif").write_bytes(b"II*\0broken")
-    assert run("--residual", "removed", status=1) == ["done"] * 5 + ["failed"]
-    results = np.array([tifffile.imread(tmp_path / "out" / name) for name in names])
-    assert_array_equal(results, denoise(movie, axes="TYX"))
-    assert rms(results[0] - SCENE) < 0.85 * rms(denoise(movie[0]) - SCENE)
-
-    (tmp_path / "out/t10.tif").unlink()
-    assert run("-j", 1, status=1)[:5] == ["skipped"] * 4 + ["done"]
-    assert_array_equal(tifffile.imread(tmp_path / "out/t10.tif"), results[2])
-    tifffile.imwrite(tmp_path / "in/t20.tif", movie[0, :40])
-    assert run(status=0) == ["done"] * 6  # A file that they might have used has changed.
-
-    refused = bksvd("denoise", "in", "-o", "in", "--overwrite", "--stack", cwd=tmp_path, status=2)
-    assert "neighbours still need" in refused.stderr

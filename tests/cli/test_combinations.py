@@ -4,22 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from tests.commands import bksvd, noisy, save
-
-
-def test_a_frame_without_its_noise_map_fails_alone(tmp_path):
-    (tmp_path / "maps").mkdir()
-    for number in range(3):
-        save(tmp_path / f"in/t{number}.png", noisy(number))
-        if number != 1:
-            tifffile.imwrite(tmp_path / f"maps/t{number}.tif", np.full((48, 56), 12, np.float32))
-    words = "denoise", "in", "-o", "out", "--stack", "--noise-map", "maps", "--json"
-    reports = bksvd(*words, cwd=tmp_path, status=1).reports
-    assert {report["input"][-6:]: report["status"] for report in reports} == {
-        "t0.png": "done",
-        "t1.png": "failed",
-        "t2.png": "done",
-    }
+from tests.commands import bksvd, noisy
 
 
 def test_banding_is_reported_in_plain_numbers_and_only_where_there_is_some(tmp_path):

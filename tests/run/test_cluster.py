@@ -8,14 +8,17 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+import zarr
+from numpy.testing import assert_array_equal
 
-from bksvd_cli import __version__
+from bksvd_cli import __version__, denoise
 from bksvd_cli.run.execute import cluster
 from bksvd_cli.run.jobs.deferred import FileJob
 from bksvd_cli.run.jobs.specs import RestoreSpec
 from bksvd_cli.run.tasks import Role, Source, Target, Task
 from bksvd_cli.settings import DenoiseSettings
 from tests.commands import bksvd, environment, finish, hooked, noisy, save, start, tree, wait_for
+from tests.run.test_stack import MOVIE, movie_in, stores_of
 from tests.run.test_stores import QUICKLY, noisy_store
 
 IMPATIENT = {cluster.CONNECT_VARIABLE: "1s"}
@@ -191,3 +194,16 @@ def test_the_blocks_of_a_store_are_spread_and_give_the_same_store(scheduler, tmp
         words = "denoise", "in.zarr", "-o", "there.zarr", *QUICKLY, "--cluster", address
         bksvd(*words, cwd=tmp_path, env=hooked(tmp_path, watch), status=0)
     assert tree(tmp_path / "there.zarr") == tree(tmp_path / "here.zarr")
+
+
+def test_a_worker_restores_a_stack_anew_once_a_store_has_been_edited(scheduler, tmp_path):
+    _, address = scheduler
+    movie = MOVIE.copy()
+    stores_of(movie, tmp_path / "in")
+    words = "denoise", "in", "-o", "out", "--stack", "--cluster", address
+    with worker(address, tmp_path):
+        for _ in range(2):
+            bksvd(*words, cwd=tmp_path, status=0)
+            assert_array_equal(movie_in(tmp_path / "out"), denoise(movie, axes="TYX"))
+            movie[1, :8] += 30
+            zarr.open(tmp_path / "in/t1.zarr")["0"][0, 0, :8] = movie[1, :8]

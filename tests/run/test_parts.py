@@ -13,7 +13,7 @@ from bksvd_cli.model import fidelity
 from bksvd_cli.reports import Result, Status, no_progress
 from bksvd_cli.run.execute.attempts import attempt
 from bksvd_cli.run.execute.cpus import LARGE_PIXELS, Cpus, SharedCpuGrant
-from bksvd_cli.run.output import atomic
+from bksvd_cli.run.output import atomic, fingerprints
 from bksvd_cli.run.output.delivery import Delivery
 from bksvd_cli.run.output.resuming import finished_earlier
 from bksvd_cli.run.tasks import Role, Source, Target, Task
@@ -43,6 +43,16 @@ def test_an_edit_is_noticed_though_size_and_time_are_put_back(task):
         source.write_text("two")
         os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert finished_earlier(task, "first") is None
+
+
+def test_a_file_that_many_tasks_read_is_digested_once_for_each_state(task, monkeypatch):
+    digested = []
+    monkeypatch.setattr(fingerprints, "content_digest", digested.append)
+    for _ in range(3):
+        fingerprints.fingerprints_of(task.reads)
+    task.source.path.write_text("longer")
+    fingerprints.fingerprints_of(task.reads)
+    assert digested == [task.source.path] * 2
 
 
 def test_a_death_between_record_and_rename_does_not_look_like_an_edit(task, monkeypatch):

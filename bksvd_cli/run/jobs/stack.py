@@ -26,8 +26,9 @@ from bksvd_cli.restore.mosaic import as_cells
 from bksvd_cli.restore.restorer import Restorer
 from bksvd_cli.run.jobs.opening import open_source, pixel_count, series_maps
 from bksvd_cli.run.jobs.specs import RestoreSpec
+from bksvd_cli.run.output.fingerprints import signs_of
 from bksvd_cli.run.plan.stacks import part_around
-from bksvd_cli.run.tasks import Task
+from bksvd_cli.run.tasks import Role, Task
 
 HELD_PIXELS = 1 << 25  # Of the files that stay open, with what they have decoded.
 PARTS_HELD = 2  # Tasks come in order, but those at the seam of two parts may cross.
@@ -147,7 +148,7 @@ _PARTS: dict[object, _Part] = {}
 
 def _part(job: RestoreSpec, task: Task, tasks: Sequence[Task]) -> _Part:
     """A worker may outlive the run, so the key has all that a result depends on."""
-    states = {(path, path.stat().st_ctime_ns) for path in task.reads.values()}
+    states = {(path, signs_of(path)) for role, path in task.reads.items() if role != Role.REFERENCE}
     key = job, tuple(t.source.path for t in tasks), frozenset(task.writes), frozenset(states)
     with _LOCK:
         if key not in _PARTS:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,10 @@ from bksvd_cli.errors import blaming
 from bksvd_cli.files.formats import UNFINISHED, is_store
 from bksvd_cli.run.tasks import STANDARD_INPUT
 
+DIGESTS_HELD = 1024  # Above the files of the longest part of a --stack, with their noise maps.
+
 Identity = tuple[int, int]
+Signs = tuple[int, int, int]
 
 
 def identity(path: Path | None) -> Identity | None:
@@ -41,7 +45,7 @@ def content_digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _signs(path: Path) -> tuple[int, int, int]:
+def signs_of(path: Path) -> Signs:
     """The size, and the times of the last write and the last change; a store's over its files."""
     found = [file.stat() for file in (_files_in(path) if path.is_dir() else [path])]
     return (
@@ -49,6 +53,12 @@ def _signs(path: Path) -> tuple[int, int, int]:
         sum(status.st_mtime_ns for status in found),
         sum(status.st_ctime_ns for status in found),
     )
+
+
+@lru_cache(DIGESTS_HELD)
+def _digest_while(path: Path, signs: Signs) -> str:
+    """Every task of a batch reads the one mask, and each of a --stack all the files around it."""
+    return content_digest(path)
 
 
 class Fingerprint(NamedTuple):
@@ -65,13 +75,13 @@ class Fingerprint(NamedTuple):
 
     @classmethod
     def of(cls, path: Path, *, atomic: bool = False) -> "Fingerprint":
-        size, modified, changed = _signs(path)
-        return cls(size, modified, None if atomic else changed, content_digest(path))
+        size, modified, changed = signs = signs_of(path)
+        return cls(size, modified, None if atomic else changed, _digest_while(path, signs))
 
     def matches(self, path: Path) -> bool:
-        size, modified, changed = _signs(path)
+        size, modified, changed = signs = signs_of(path)
         untouched = modified == self.modified and self.changed in (None, changed)
-        return size == self.size and (untouched or content_digest(path) == self.digest)
+        return size == self.size and (untouched or _digest_while(path, signs) == self.digest)
 
 
 def fingerprints_of(reads: Mapping[str, Path]) -> dict[str, Fingerprint]:

@@ -4,6 +4,7 @@ The series is restored in parts of a fixed length, which overlap by the neighbou
 depends on the files of its part alone, so its record can tell when it must be made again.
 """
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,6 +19,7 @@ from bksvd_cli.settings import NEIGHBOURS
 
 PART = 8  # Frames in a part, for each neighbour on a side. The overlap then adds a quarter.
 OWN = (Role.INPUT, Role.NOISE_MAP)  # What each frame has for itself.
+SHARED = (Role.DICTIONARY, Role.NOISE_MODEL)
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -28,6 +30,25 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 def as_stack(tasks: Sequence[Task], neighbours: int, shard: Shard | None) -> list[Task]:
     """In natural order, each reading the others of its part as well. A shard takes whole parts."""
+    _refuse_unstackable(tasks)
+    ordered = sorted(tasks, key=lambda task: natural_key(task.source.label))
+    reach = max(neighbours, NEIGHBOURS)
+    length, stacked = PART * reach, []
+    starts = range(0, len(ordered), length)
+    for start in starts[shard.number :: shard.total] if shard else starts:
+        part = range(len(ordered))[max(start - reach, 0) : start + length + reach]
+        files = {other: _readable_files(ordered[other]) for other in part}
+        for own in range(len(ordered))[start : start + length]:
+            reads = dict(ordered[own].reads)
+            for other, theirs in files.items():
+                # One that is missing, or has no noise map, fails alone.
+                if other != own and all(role in theirs for role in OWN if role in reads):
+                    reads |= {f"{role}{other - own:+d}": path for role, path in theirs.items()}
+            stacked.append(replace(ordered[own], reads=reads))
+    return stacked
+
+
+def _refuse_unstackable(tasks: Sequence[Task]) -> None:
     for task in tasks:
         if task.source.path is None or is_device(task.source.path):
             raise UsageError("--stack reads each input more than once. Name files, not pipes.")
@@ -36,24 +57,15 @@ def as_stack(tasks: Sequence[Task], neighbours: int, shard: Shard | None) -> lis
                 f"--stack cannot replace {task.source.label}, which its neighbours still need. "
                 "Name another folder with -o."
             )
-    ordered, reach = (
-        sorted(tasks, key=lambda t: natural_key(t.source.label)),
-        max(neighbours, NEIGHBOURS),
-    )
-    length, stacked = PART * reach, []
-    starts = range(0, len(ordered), length)
-    for start in starts[shard.number :: shard.total] if shard else starts:
-        part = range(len(ordered))[max(start - reach, 0) : start + length + reach]
-        for own in range(len(ordered))[start : start + length]:
-            reads = dict(ordered[own].reads)
-            for other in part:
-                theirs = ordered[other].reads
-                # One that is missing, or has no noise map, fails alone.
-                complete = all(role in theirs for role in OWN if role in reads)
-                if other != own and complete and all(path.exists() for path in theirs.values()):
-                    reads |= {f"{r}{other - own:+d}": theirs[r] for r in OWN if r in theirs}
-            stacked.append(replace(ordered[own], reads=reads))
-    return stacked
+    for role in SHARED:
+        if len({task.reads[role] for task in tasks if role in task.reads}) > 1:
+            raise UsageError(
+                f"The frames of --stack share one --{role}. Name a file, not a folder."
+            )
+
+
+def _readable_files(task: Task) -> dict[str, Path]:
+    return {r: path for r, path in task.reads.items() if r in OWN and os.access(path, os.R_OK)}
 
 
 def part_around(task: Task) -> tuple[list[Task], int]:
