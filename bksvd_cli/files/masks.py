@@ -37,7 +37,7 @@ def read_mask(path: Path, picture: ImageFile, *, fill: Fill = None) -> Flags:
     Args:
         fill: the mask's colour to fill. If None it is white, unless the mask looks inverted.
     """
-    with open_image(path) as mask:
+    with open_image(path, max_pixels=picture.max_pixels) as mask:
         if mask.upright_shape != picture.upright_shape:
             ours, theirs = ("{1}x{0}".format(*file.upright_shape) for file in (mask, picture))
             raise FileError(

@@ -3,17 +3,12 @@
 import numpy as np
 
 from bksvd_cli.errors import FileError
-from bksvd_cli.files.planes import Layout
 from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.frames import Box, Floats, NoiseMap
 
 REMAKE = (
     "Give standard deviations in the image's units, as bksvd estimate-noise --map saves in a TIFF"
 )
-
-
-def _upright(file: ImageFile, layout: Layout) -> tuple[int, ...]:
-    return file.to_upright(np.broadcast_to(0, layout.shape)).shape
 
 
 def noise_maps_in(maps: ImageFile, picture: ImageFile) -> list[NoiseMap]:
@@ -26,7 +21,7 @@ def noise_maps_in(maps: ImageFile, picture: ImageFile) -> list[NoiseMap]:
         raise FileError(maps.name, cause, REMAKE)
     for index, plane in enumerate(picture.planes):
         ours, theirs = layouts[index % len(layouts)], plane.layout
-        size, wanted = _upright(maps, ours), _upright(picture, theirs)
+        size, wanted = maps.turn.shape(*ours.shape), picture.turn.shape(*theirs.shape)
         if size != wanted or ours.channels not in (1, theirs.channels):
             cause = (
                 f"the noise map is {size[1]}x{size[0]} with {ours.channels} channel(s), "
@@ -37,7 +32,9 @@ def noise_maps_in(maps: ImageFile, picture: ImageFile) -> list[NoiseMap]:
     def of_series(planes: list[int]) -> NoiseMap:
         def read(index: int, box: Box) -> Floats:
             plane = planes[index] % len(layouts)
-            stds = picture.to_stored(maps.to_upright(maps.read(plane).pixels))[box.slices]
+            upright = picture.turn.upright_box(box, *picture.planes[planes[index]].layout.shape)
+            stored = maps.read_region(plane, maps.turn.stored_box(upright, *layouts[plane].shape))
+            stds = picture.to_stored(maps.to_upright(stored.pixels))
             unknown = stds == layouts[plane].nodata
             if ((stds < 0) & ~unknown).any():
                 raise FileError(maps.name, "the noise map has negative values", REMAKE)

@@ -178,3 +178,13 @@ def test_a_mask_drawn_on_the_upright_view_lands_where_it_was_drawn(read, tmp_pat
     exif[0x0112] = 6  # Shown turned clockwise.
     Image.new("L", SHAPE).save(tmp_path / "turned.jpg", exif=exif)
     assert_array_equal(read(painted(255, 0), picture="turned.jpg"), np.rot90(MASK))
+
+
+def test_a_mask_has_the_limit_on_pixels_that_its_picture_has(tmp_path):
+    tifffile.imwrite(tmp_path / "picture.tif", np.zeros(SHAPE, np.uint8))
+    tifffile.imwrite(tmp_path / "mask.tif", np.uint8([MASK, MASK]), photometric="minisblack")
+    with (
+        open_image(tmp_path / "picture.tif", max_pixels=MASK.size) as picture,
+        pytest.raises(FileError, match="--max-pixels"),
+    ):
+        read_mask(tmp_path / "mask.tif", picture)
