@@ -9,7 +9,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from bksvd_cli.atoms import as_atoms
-from bksvd_cli.errors import FileError
+from bksvd_cli.errors import FileError, blaming
 from bksvd_cli.frames import Floats, Samples
 
 VERSION = 1
@@ -50,13 +50,10 @@ def read_dictionary(path: Path) -> Floats:
 
 
 def _read_arrays(path: Path, *names: str) -> list[Samples]:
-    try:
-        with path.open("rb") as stream:
-            if stream.read(len(ZIP_MAGIC)) != ZIP_MAGIC:
-                raise FileError(path, "it is not a dictionary, which is an .npz file", REMAKE)
-            return _unpack(path, stream, names)
-    except OSError as error:
-        raise FileError(path, f"it cannot be read: {error.strerror}", "Check the path") from None
+    with blaming(path, "read"), path.open("rb") as stream:
+        if stream.read(len(ZIP_MAGIC)) != ZIP_MAGIC:
+            raise FileError(path, "it is not a dictionary, which is an .npz file", REMAKE)
+        return _unpack(path, stream, names)
 
 
 def _unpack(path: Path, stream: BinaryIO, names: tuple[str, ...]) -> list[Samples]:

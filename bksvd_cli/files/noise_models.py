@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from bksvd_cli.errors import FileError
+from bksvd_cli.errors import FileError, blaming
 from bksvd_cli.model.noise.bands import WIDTHS, levels_of
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.model import Channel, ChannelGroup, NoiseModel, NoiseSpectrum
@@ -87,10 +87,8 @@ def read_noise_models(path: Path) -> list[NoiseModel]:
 
 def _read_record(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as stream:
+        with blaming(path, "read"), path.open("rb") as stream:
             record = json.loads(stream.read(MOST_BYTES))
-    except OSError as error:
-        raise FileError(path, f"it cannot be read: {error.strerror}", "Check the path") from None
     except json.JSONDecodeError as error:
         cause = f"it is not a noise model, or is cut short (bad JSON on line {error.lineno})"
         raise FileError(path, cause, REMAKE) from None
