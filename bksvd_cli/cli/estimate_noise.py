@@ -12,11 +12,12 @@ from bksvd_cli.cli.options import (
     MethodOption,
     Reading,
     Running,
+    name_option,
     option,
     output_option,
 )
 from bksvd_cli.errors import UsageError
-from bksvd_cli.reports import Report
+from bksvd_cli.reports import Report, Status
 from bksvd_cli.run.execute.batch import run_batch
 from bksvd_cli.run.jobs.deferred import FileJob
 from bksvd_cli.run.jobs.specs import MeasureSpec
@@ -35,6 +36,11 @@ class NoiseConsole(Console):
         super().__init__(running, method, passed_over)
         self._prints_result = not (running.json or stdout_taken)
         self._rows: list[tuple[str, str, str]] = []
+
+    def finished(self, report: Report) -> None:
+        super().finished(report)
+        if report.status is Status.SKIPPED:  # Its record has the result.
+            self.announce(report)
 
     def announce(self, report: Report) -> None:
         name, sigma = messages.one_line(report.input), f"{report.result.sigma:.6g}"
@@ -68,11 +74,11 @@ def estimate_noise(
     ] = None,
     plot: Annotated[
         str | None,
-        option(FILES, metavar="PNG", help="Draw the noise against brightness and frequency."),
+        name_option(FILES, metavar="PNG", help="Draw the noise against brightness and frequency."),
     ] = None,
     map: Annotated[
         str | None,
-        option(
+        name_option(
             FILES, metavar="FILE", help="Save each pixel's standard deviation (TIFF, FITS or PNG)."
         ),
     ] = None,

@@ -32,7 +32,7 @@ def main() -> NoReturn:
     # BLAS is held to one thread anyway. Saying so early spares starting a pool that only spins.
     os.environ.update(dict.fromkeys(BLAS_THREAD_LIMITS, "1"))
     gc.set_threshold(COLLECT_AFTER)
-    sys.stderr = sys.stderr or Path(os.devnull).open("w", errors="replace")  # noqa: SIM115  2>&-
+    _replace_closed_streams()
 
     def command() -> None:
         code = status.FAILED
@@ -49,6 +49,14 @@ def main() -> NoReturn:
     while True:
         with suppress(queue.Empty):
             _leave(ending.get(timeout=POLL_SECONDS))
+
+
+def _replace_closed_streams() -> None:
+    """After >&-, writing must fail, and not reach whichever file is next given that number."""
+    if sys.stdout is None:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 1)
+        sys.stdout = os.fdopen(1, "w")
+    sys.stderr = sys.stderr or Path(os.devnull).open("w", errors="replace")  # noqa: SIM115
 
 
 def _leave(code: int) -> NoReturn:

@@ -28,8 +28,19 @@ def option(panel: str, *names: str, metavar: str | None = None, help: str, **mor
     )
 
 
+def _not_empty(name: str) -> str:
+    if not name:  # As a Path, it would be the current folder.
+        raise typer.BadParameter("it is empty. Is a shell variable unset?")
+    return name
+
+
+def name_option(panel: str, *names: str, metavar: str, help: str) -> Any:
+    """It names an output or an address."""
+    return option(panel, *names, metavar=metavar, help=help, parser=_not_empty)
+
+
 def output_option(metavar: str, help: str) -> Any:
-    return option(FILES, "--output", "-o", metavar=metavar, help=help)
+    return name_option(FILES, "--output", "-o", metavar=metavar, help=help)
 
 
 # Inputs and outputs are strings, since a Path forgets a trailing "/" and takes "./-" for "-".
@@ -38,7 +49,7 @@ Inputs = Annotated[list[str] | None, typer.Argument(metavar="INPUTS", hidden=Tru
 
 def input_option(panel: str, name: str, metavar: str, help: str) -> Any:
     """A file to read. It is checked when it is read, so that a failure is reported as any other."""
-    return option(panel, name, metavar=metavar, help=help, readable=False)
+    return option(panel, name, metavar=metavar, help=help, parser=lambda s: Path(_not_empty(s)))
 
 
 @dataclass(frozen=True, kw_only=True)

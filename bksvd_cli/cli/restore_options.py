@@ -15,6 +15,7 @@ from bksvd_cli.cli.options import (
     Reading,
     Running,
     input_option,
+    name_option,
     option,
     output_option,
 )
@@ -89,11 +90,11 @@ class Checking:
     ] = None
     compare: Annotated[
         str | None,
-        option(CHECKING, metavar="PATH", help="Draw before, after, residual and a detail."),
+        name_option(CHECKING, metavar="PATH", help="Draw before, after, residual and a detail."),
     ] = None
     residual: Annotated[
         str | None,
-        option(
+        name_option(
             CHECKING,
             metavar="PATH",
             help="Save what was removed (TIFF, FITS or PNG), and judge whether it is all noise.",
@@ -101,7 +102,7 @@ class Checking:
     ] = None
     uncertainty: Annotated[
         str | None,
-        option(
+        name_option(
             CHECKING,
             metavar="PATH",
             help="Save each pixel's standard deviation (TIFF, FITS or PNG).",
@@ -123,7 +124,7 @@ class Spreading:
     ] = None
     cluster: Annotated[
         str | None,
-        option(RUNNING, metavar="ADDRESS", help="Run on the Dask scheduler at this address."),
+        name_option(RUNNING, metavar="ADDRESS", help="Run on the Dask scheduler at this address."),
     ] = None
 
 

@@ -11,6 +11,7 @@ from bksvd_cli.cli.options import (
     Running,
     check_fill,
     input_option,
+    name_option,
     option,
     output_option,
 )
@@ -26,7 +27,7 @@ LEARNING = "What to learn"
 def train(
     *,
     output: Annotated[str, output_option("FILE", "The dictionary to write (.npz).")],
-    atlas: Annotated[str | None, option(FILES, metavar="PNG", help="Draw the atoms.")] = None,
+    atlas: Annotated[str | None, name_option(FILES, metavar="PNG", help="Draw the atoms.")] = None,
     reading: Reading,
     atoms: Annotated[
         int | None, option(LEARNING, metavar="K", help="The number of atoms. Default: 256.")

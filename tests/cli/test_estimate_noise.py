@@ -44,3 +44,24 @@ def test_json_and_the_rule_on_replacing(folder):
 def test_a_terminal_gets_a_table(folder):
     status, screen = on_terminal("estimate-noise", "in/sub", cwd=folder)
     assert status == 0 and "Sigma" in screen and "│ in/sub/[c].png" in screen
+
+
+def test_a_rerun_prints_the_levels_again(folder):
+    first, again = (
+        bksvd("estimate-noise", "in", "-r", "-o", "models", cwd=folder, status=0) for _ in range(2)
+    )
+    assert "2 skipped" in again.stderr and again.stdout == first.stdout
+
+
+def test_a_model_is_found_beside_its_image_and_its_map(folder):
+    bksvd("estimate-noise", "in/sub", "-o", "in/sub", cwd=folder, status=0)
+    bksvd("estimate-noise", "in/sub", "--map", "in/sub", cwd=folder, status=0)
+    words = "denoise", "in/sub/[c].png", "-o", "out.png", "--json"
+    for option in ("--noise-model", "--noise-map"):
+        [report] = bksvd(*words, option, "in/sub", cwd=folder, status=0).reports
+        assert report["sigma"] == pytest.approx(15, rel=0.08)
+
+
+def test_an_image_is_never_taken_for_its_own_noise_map(folder):
+    words = "denoise", "in/sub/[c].png", "--noise-map", "in/sub"
+    assert "has no noise-map named [c]" in bksvd(*words, cwd=folder, status=1).stderr

@@ -1,6 +1,8 @@
 """Help, completion, and options that cannot apply. None of it may load the numerical code."""
 
+import os
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +60,13 @@ def test_a_full_standard_output_gets_one_line(line):
     with Path("/dev/full").open("wb") as full:
         outcome = bksvd(*line.split(), stdout=full, env={"PYTHONUNBUFFERED": ""}, status=1)
     assert outcome.stderr.startswith("error: standard output: ") and outcome.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("line", ["--version", "denoise a.png -o -", "estimate-noise a.png -q"])
+def test_a_closed_standard_output_gets_one_line(folder, line):
+    outcome = bksvd(*line.split(), cwd=folder, preexec_fn=lambda: os.close(1), status=1)
+    [error] = outcome.errors
+    assert "cannot be written" in error
 
 
 @pytest.mark.parametrize(
@@ -139,13 +148,17 @@ def folder(tmp_path_factory):
         ("denoise a.png -o x.pdf", "names no format"),
         ("inpaint scans --mask a.png -o out", "would both be written to out/a.png"),
         ("inpaint a.png --fill black", "needs --mask"),
+        ("denoise a.png --reference ''", "'--reference': it is empty"),
+        ("denoise a.png --cluster ''", "'--cluster': it is empty"),
+        ("denoise a.png --residual ''", "'--residual': it is empty"),
+        ("train a.png -o ''", "it is empty"),
         ("train a.png -o scans", "is a folder"),
         ("estimate-noise a.png --method ksvd", "no estimate"),
     ],
 )
 def test_wrong_usage_gets_one_line_and_writes_nothing(folder, line, complaint):
     before = tree(folder)
-    outcome = bksvd(*line.split(), cwd=folder, env=IMPORTS, status=2)
+    outcome = bksvd(*shlex.split(line), cwd=folder, env=IMPORTS, status=2)
     assert_light(outcome)
     [error] = outcome.errors
     assert complaint in error

@@ -8,12 +8,13 @@ from pathlib import Path
 from bksvd_cli.errors import FileError, UsageError, blaming
 from bksvd_cli.files.formats import is_store, looks_like_image, split_name
 from bksvd_cli.run.output import atomic, records
-from bksvd_cli.run.output.fingerprints import Identity, identity
+from bksvd_cli.run.output.fingerprints import Identity, identity, real_path
 from bksvd_cli.run.plan.passed_over import PassedOver
-from bksvd_cli.run.tasks import STANDARD_INPUT, STREAM, Source
+from bksvd_cli.run.tasks import STANDARD_INPUT, STREAM, Role, Source
 
 # Neither is the user's. macOS keeps the attributes of a.png in ._a.png.
 BOOKKEEPING = (atomic.PREFIX, "._")
+SUFFIXES = {Role.NOISE_MODEL: ".json", Role.DICTIONARY: ".npz"}  # Other companions are images.
 
 
 def is_folder(path: Path) -> bool:
@@ -99,7 +100,7 @@ def _may_be_file(entry: os.DirEntry[str]) -> bool:
 class Companions:
     """The value of an option such as --mask: one file for all inputs, or a folder of them."""
 
-    def __init__(self, option: str, path: Path) -> None:
+    def __init__(self, option: Role, path: Path) -> None:
         self._option, self._path, self._is_folder = option, path, is_folder(path)
         self._listings: dict[Path, dict[str, list[str]]] = {}
 
@@ -109,13 +110,12 @@ class Companions:
             return self._path
         if source.path is None:
             raise UsageError(f"Standard input has no name to match. Give --{self._option} a file.")
-        folder, name = self._path / source.name.parent, source.name.name
-        stem = split_name(name)[0]
+        folder, stem = self._path / source.name.parent, split_name(source.name.name)[0]
         matches = self._listing(folder).get(stem, [])
-        if name in matches:
-            return folder / name
-        if len(matches) > 1:  # Leave out sidecars, such as a.xcf beside a.png.
-            matches = [match for match in matches if looks_like_image(folder / match)] or matches
+        if self._option is not Role.REFERENCE:  # The folder may be that of the inputs.
+            matches = [m for m in matches if real_path(folder / m) != real_path(source.path)]
+        if len(matches) > 1:
+            matches = self._likeliest(folder, matches, source.name.name) or matches
         if len(matches) == 1:
             return folder / matches[0]
         if matches:
@@ -123,6 +123,14 @@ class Companions:
             raise FileError(source.label, cause, "Keep only one of them there")
         cause = f"{folder} has no {self._option} named {stem}"
         raise FileError(source.label, cause, "Add one, with any extension")
+
+    def _likeliest(self, folder: Path, names: list[str], own_name: str) -> list[str]:
+        """Without files of another kind, such as a.xcf beside a.png."""
+        if suffix := SUFFIXES.get(self._option):
+            return [name for name in names if name.lower().endswith(suffix)]
+        if own_name in names:
+            return [own_name]
+        return [name for name in names if looks_like_image(folder / name)]
 
     def _listing(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._listings:

@@ -16,11 +16,9 @@ from bksvd_cli.files.formats import (
     is_store,
     split_name,
 )
-from bksvd_cli.run.plan.inputs import is_folder
+from bksvd_cli.run.plan.inputs import SUFFIXES, is_folder
 from bksvd_cli.run.plan.planner import Destination, is_standard_output
 from bksvd_cli.run.tasks import Role, Source, Target
-
-NOISE_MODEL_SUFFIX = ".json"
 
 
 def of_restoring(
@@ -73,7 +71,7 @@ def of_measuring(output: str | None, plot: str | None, map: str | None) -> dict[
         return destinations
     model = Destination(
         output,
-        lambda _: (NOISE_MODEL_SUFFIX, None),
+        lambda _: (SUFFIXES[Role.NOISE_MODEL], None),
         lambda name, _: _refuse_picture(name, "a noise model, such as camera.json", "--plot"),
         "noise",
     )

@@ -140,8 +140,6 @@ def _refuse_forgotten_option(names: Sequence[str], reads: Mapping[Role, Path | N
 
 def _checked_folder(role: Role, destination: Destination, *, batch: bool) -> Path | None:
     option = "-o" if role is Role.OUTPUT else f"--{role}"
-    if destination.value == "":
-        raise UsageError(f"{option} has an empty name. Is a shell variable unset?")
     folder = destination.folder(batch=batch)
     if batch and folder is None:
         raise UsageError(f"A folder or several inputs need {option} with a folder.")
