@@ -20,8 +20,8 @@ from bksvd_cli.cli.restore_options import (
     QualityOption,
     Spreading,
     Writing,
-    restore,
 )
+from bksvd_cli.cli.restoring import restore
 from bksvd_cli.run.tasks import Role
 from bksvd_cli.settings import DenoiseSettings, NoiseKind, Stripes
 

@@ -23,8 +23,8 @@ from bksvd_cli.cli.restore_options import (
     QualityOption,
     Spreading,
     Writing,
-    restore,
 )
+from bksvd_cli.cli.restoring import restore
 from bksvd_cli.run.tasks import Fill, Role
 from bksvd_cli.settings import InpaintSettings
 

@@ -15,6 +15,7 @@ from bksvd_cli.files.metadata import Metadata
 from bksvd_cli.files.orientation import Turn
 from bksvd_cli.files.planes import BYTE, SINGLE, WORD, Colours, Layout
 from bksvd_cli.files.reader import ImageFile, decoding
+from bksvd_cli.files.refusals import check_holds
 from bksvd_cli.frames import Box, Samples
 
 # For a format that lacks the narrow type.
@@ -113,7 +114,7 @@ def output_spec(
         # Viewers disagree about orientation tags in most formats, so another one gets it applied.
         orientation = picture.contents.metadata.orientation if own else format.orientation
         spec = _plan(picture, format, [by_layout[layout] for layout in layouts], crop, orientation)
-        _check_holds(spec)
+        check_holds(format, picture, spec.conversions)
     except ImageError as error:
         raise FileError(picture.name, error.cause, error.remedy) from error
     notes = [note for conversion in by_layout.values() for note in _remarks(conversion, spec)]
@@ -248,53 +249,6 @@ def _plan(
         if lost:
             notes.append(f"Not carried into {format.name}: {', '.join(lost)}.")
     return replace(spec, metadata=metadata, notes=tuple(notes))
-
-
-def _check_holds(spec: OutputSpec) -> None:
-    """Raise unless the format can hold the planned pixels."""
-    format, picture = spec.format, spec.picture
-    layouts = list(dict.fromkeys(conversion.target for conversion in spec.conversions))
-
-    def refuse(what: str, remedy: str = "Write a TIFF instead") -> ImageError:
-        return ImageError(f"{format.name} cannot hold {what}", remedy)
-
-    for conversion in dict.fromkeys(spec.conversions):
-        layout, source = conversion.target, conversion.source
-        as_found = (
-            format in (picture.format, picture.format.written_as)
-            and spec.keeps_format
-            and not conversion.retypes
-        )
-        if not (format.holds(layout.dtype.name) or layout.top in format.tops or as_found):
-            choices = [name for name, dtype in depths.DEPTHS.items() if format.holds(dtype.name)]
-            remedy = f"Write a TIFF instead, or convert with --depth {' or '.join(choices)}"
-            raise refuse(f"samples of type {layout.dtype.name}", remedy)
-        if layout.colours is Colours.OTHER and layout.dtype != source.dtype:
-            raise ImageError(f"{layout.colours} cannot change its depth", "Leave out --depth")
-        if not format.regions and layout.box.area > picture.max_pixels:
-            raise refuse(f"{layout.width}x{layout.height} pixels within --max-pixels")
-    if spec.keeps_format:
-        return
-    if len(picture.planes) > 1 and not format.pages:
-        raise refuse(f"{len(picture.planes)} pages")
-    if len(layouts) > 1 and not format.mixed_pages:
-        raise refuse("pages of different sizes or types")
-    for layout in layouts:
-        if layout.alphas > format.alphas:
-            raise refuse("its transparency", "Write a PNG or a TIFF instead")
-        if layout.colours is Colours.OTHER or (layout.colours is Colours.CMYK and not format.cmyk):
-            raise refuse(layout.colours)
-        if layout.colours is Colours.BANDS and format.channels is not None:
-            raise refuse(f"{layout.channels} {layout.colours}")
-        if layout.channels > 1 and not format.holds_channels(layout.channels) and not format.cmyk:
-            raise refuse("colour")
-        if max(layout.shape) > format.longest_side:
-            raise refuse(f"more than {format.longest_side} pixels a side")
-    if layouts[0].alphas and not format.soft_alpha:
-        for index, plane in enumerate(picture.planes):
-            alpha = picture.read(index).alpha
-            if alpha is not None and np.any((alpha != 0) & (alpha != plane.layout.white)):
-                raise refuse("partial transparency", "Write a PNG or a WebP instead")
 
 
 def _remarks(conversion: Conversion, spec: OutputSpec) -> Iterator[str]:

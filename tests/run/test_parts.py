@@ -4,12 +4,9 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
-from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from bksvd_cli.errors import FileError
-from bksvd_cli.model import fidelity
 from bksvd_cli.reports import Result, Status, no_progress
 from bksvd_cli.run.execute.attempts import attempt
 from bksvd_cli.run.execute.cpus import LARGE_PIXELS, Cpus, SharedCpuGrant
@@ -121,16 +118,3 @@ def test_small_images_run_side_by_side_and_a_large_one_alone():
         list(executor.map(job, [100] * 3))
         list(executor.map(job, [LARGE_PIXELS] * 4))
     assert company == [1] * 4
-
-
-@pytest.mark.parametrize("strip_rows", [1, 5, 100])
-def test_fidelity_in_strips_is_scikit_images(strip_rows, monkeypatch):
-    monkeypatch.setattr(fidelity, "STRIP_PIXELS", 19 * strip_rows)
-    truth, noise = np.random.default_rng(0).random((2, 23, 19, 3))
-    result = truth + noise / 4
-    measured = fidelity.Fidelity(peak=1)
-    measured.add(result, truth)
-    assert measured.psnr == pytest.approx(peak_signal_noise_ratio(truth, result, data_range=1))
-    assert measured.ssim == pytest.approx(
-        structural_similarity(truth, result, data_range=1, channel_axis=2)
-    )

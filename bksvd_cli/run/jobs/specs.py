@@ -8,6 +8,8 @@ from bksvd_cli.run.output.stamps import stamp
 from bksvd_cli.run.tasks import Fill
 from bksvd_cli.settings import DenoiseSettings, InpaintSettings
 
+Depth = Literal["8", "16", "float"]
+
 
 class Crop(NamedTuple):
     """A region of the upright view, from its top left corner."""
@@ -24,7 +26,7 @@ class RestoreSpec:
 
     settings: DenoiseSettings | InpaintSettings
     fill: Fill | None
-    depth: Literal["8", "16", "float"] | None
+    depth: Depth | None
     crop: Crop | None
     stack: bool
     axes: Axes | None

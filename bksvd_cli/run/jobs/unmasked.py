@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bksvd_cli.errors import FileError, UsageError
 from bksvd_cli.run.jobs.specs import RestoreSpec
-from bksvd_cli.run.output.delivery import is_device
+from bksvd_cli.run.output.atomic import is_device
 from bksvd_cli.run.output.resuming import finished_earlier
 from bksvd_cli.run.tasks import Task
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import secrets
 import shutil
+import stat
 import sys
 import threading
 from collections import defaultdict
@@ -23,6 +24,15 @@ _open_files_lock = threading.Lock()
 def name_digest(name: str) -> str:
     """A short stand-in for a file's name, which may already be as long as a name can be."""
     return hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
+
+
+def is_device(path: Path) -> bool:
+    """Such as /dev/null or a named pipe, which renaming would destroy."""
+    try:
+        mode = path.stat().st_mode
+    except OSError:
+        return False
+    return stat.S_ISCHR(mode) or stat.S_ISFIFO(mode)
 
 
 def lock(stream: IO[bytes], *, wait: bool = False) -> bool:

@@ -2,7 +2,6 @@
 
 import io
 import secrets
-import stat
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import BinaryIO
 from bksvd_cli.errors import FileError, blaming
 from bksvd_cli.files.formats import is_store
 from bksvd_cli.reports import Result
-from bksvd_cli.run.output.atomic import AtomicFile
+from bksvd_cli.run.output.atomic import AtomicFile, is_device
 from bksvd_cli.run.output.fingerprints import Fingerprint, content_digest, fingerprints_of
 from bksvd_cli.run.output.in_place import current_record, earlier_steps, file_in_place
 from bksvd_cli.run.output.records import (
@@ -174,15 +173,6 @@ class Delivery(ExitStack):
                 f"No record can be kept in {record_path(output).parent}, so replacing "
                 f"{self._task.writes[role].label} will need --overwrite. Check the permissions."
             )
-
-
-def is_device(path: Path) -> bool:
-    """Such as /dev/null or a named pipe, which renaming would destroy."""
-    try:
-        mode = path.stat().st_mode
-    except OSError:
-        return False
-    return stat.S_ISCHR(mode) or stat.S_ISFIFO(mode)
 
 
 def _provide_folder(target: Target, folder: Path) -> None:

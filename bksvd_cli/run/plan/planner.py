@@ -1,24 +1,25 @@
 """Which file becomes which. Everything that can be refused from names alone is refused here."""
 
 import os
-import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from bksvd_cli.errors import FileError, UsageError, blaming
+from bksvd_cli.errors import FileError, UsageError
 from bksvd_cli.files.formats import Format, format_of, is_store, split_name
-from bksvd_cli.run.output.delivery import is_device
+from bksvd_cli.run.output.atomic import is_device
 from bksvd_cli.run.output.fingerprints import identity, real_path
-from bksvd_cli.run.output.records import records_of
-from bksvd_cli.run.output.replacing import FORCE
+from bksvd_cli.run.plan.conflicts import (
+    protecting_inputs,
+    refuse_collisions,
+    refuse_nesting,
+    without_own_outputs,
+)
 from bksvd_cli.run.plan.inputs import Companions, find_sources, is_batch, is_folder
 from bksvd_cli.run.plan.passed_over import PassedOver
 from bksvd_cli.run.tasks import STREAM, Role, Source, Target, Task
-
-CASE_BLIND = sys.platform in ("darwin", "win32")  # By default, a.PNG is a.png there.
 
 
 class Shard(NamedTuple):
@@ -94,11 +95,11 @@ def plan(
             place = stem if role is Role.OUTPUT else side
             targets[role] = _target(role, to, folders[role], source, place, tagged=role in tagged)
         tasks.append(_with_reads(Task(source, writes=targets), companions))
-    tasks = _without_own_outputs(tasks)
-    _refuse_collisions(tasks)
-    _refuse_nesting(tasks)
+    tasks = without_own_outputs(tasks)
+    refuse_collisions(tasks)
+    refuse_nesting(tasks)
     if not overwrite:
-        tasks = _protecting_inputs(tasks, tasks)
+        tasks = protecting_inputs(tasks, tasks)
     return tasks, passed_over
 
 
@@ -119,9 +120,9 @@ def plan_training(
     others = f" and {len(names) - 1} more" if len(names) > 1 else ""
     whole = Source(Path(names[0] + others), Path()) if is_batch(names) else sources[0]
     outcome = Task(whole, {Role.DICTIONARY: dictionary} if dictionary else {}, writes)
-    _refuse_collisions([outcome])
+    refuse_collisions([outcome])
     if not overwrite:
-        [outcome] = _protecting_inputs([outcome], [outcome, *inputs])
+        [outcome] = protecting_inputs([outcome], [outcome, *inputs])
     return inputs, outcome, passed_over
 
 
@@ -189,66 +190,3 @@ def _with_reads(task: Task, companions: Mapping[Role, Companions]) -> Task:
     except FileError as refusal:
         return replace(task, reads=reads, refusal=refusal)
     return replace(task, reads=reads)
-
-
-def _without_own_outputs(tasks: list[Task]) -> list[Task]:
-    """Where outputs lie among the inputs, leave out those that an earlier run wrote."""
-    writers = {
-        identity(path): task
-        for task in tasks
-        for path in task.files
-        if identity(path) not in (None, identity(task.source.path))
-    }
-
-    def is_own(task: Task) -> bool:
-        path = task.source.path
-        if not (task.source.found and path and (writer := writers.get(identity(path)))):
-            return False
-        with blaming(writer.source.label, "read"):
-            return any(r.came_from(writer.source.path, path) for r in records_of(writer, path))
-
-    return [task for task in tasks if not is_own(task)]
-
-
-def _refuse_collisions(tasks: Sequence[Task]) -> None:
-    """Raise UsageError if two outputs would be one file, or an image would go to a terminal."""
-    taken: dict[str, tuple[Task, Role]] = {}
-    for task in tasks:
-        for role, target in task.writes.items():
-            if target.path is None and sys.stdout.isatty():
-                raise UsageError("Standard output is a terminal. Redirect it, or name a file.")
-            key = str(real_path(target.path or Path("/dev/stdout")))
-            if key == os.devnull:
-                continue
-            other, its_role = taken.setdefault(key.casefold() if CASE_BLIND else key, (task, role))
-            if other is not task:
-                raise UsageError(
-                    f"{other.source.label} and {task.source.label} would both be written to "
-                    f"{target.label}. Rename one, or give them separate output folders."
-                )
-            if its_role is not role:
-                raise UsageError(f"--{its_role} and --{role} both name {target.label}.")
-
-
-def _refuse_nesting(tasks: Sequence[Task]) -> None:
-    """Replacing a store would take what lies in it along, and writing into one would change it."""
-    paths = {real_path(path) for task in tasks for path in (*task.reads.values(), *task.files)}
-    stores = set(filter(is_store, paths))
-    for path in sorted(paths) if stores else ():
-        if store := next((parent for parent in path.parents if parent in stores), None):
-            raise UsageError(f"{path} lies inside the store {store}. Choose another output.")
-
-
-def _protecting_inputs(tasks: Sequence[Task], readers: Sequence[Task]) -> list[Task]:
-    """`tasks`, each refused if it would replace a file that one of `readers` needs."""
-    paths = {path for task in readers for path in (task.source.path, *task.reads.values())}
-    needed = set(map(identity, paths)) - {None}
-
-    def checked(task: Task) -> Task:
-        for target in task.writes.values():
-            if target.path and identity(target.path) in needed and not is_device(target.path):
-                cause = "is an input of this run"
-                return replace(task, refusal=FileError(target.path, cause, FORCE))
-        return task
-
-    return list(map(checked, tasks))

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bksvd_cli.errors import UsageError
-from bksvd_cli.run.output.delivery import is_device
+from bksvd_cli.run.output.atomic import is_device
 from bksvd_cli.run.output.in_place import file_in_place
 from bksvd_cli.run.plan.planner import Shard
 from bksvd_cli.run.tasks import Role, Source, Task
