@@ -50,12 +50,10 @@ def _stated(planes: Sequence[Plane], axes: Axes) -> tuple[tuple[str, int], ...]:
             f"its planes are stored as YX, which --axes {axes} parts or does not end with",
             "Put YX last, or before a last S for colour",
         )
-    places = [plane.place for plane in planes]
-    known = {name: last + 1 for name, last in max(places)}
-    shape, channels = (
-        [last + 1 for _, last in max(places)],
-        len({plane.channel for plane in planes}),
-    )
+    last_place = max(plane.place for plane in planes)
+    known = {name: last + 1 for name, last in last_place}
+    shape = [last + 1 for _, last in last_place]
+    channels = len({plane.channel for plane in planes})
     if np.prod(shape) != len(planes):
         shape = [len(planes)]
     if channels > 1:
@@ -65,7 +63,7 @@ def _stated(planes: Sequence[Plane], axes: Axes) -> tuple[tuple[str, int], ...]:
     if (
         samples > 1
         and not inner
-        and len(outer) > len(max(places))
+        and len(outer) > len(last_place)
         and dict(axes.stated).get("C") in (None, samples)
     ):
         outer, inner = outer.replace("C", ""), "C"  # The samples of each pixel are its channels.

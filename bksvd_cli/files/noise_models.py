@@ -141,10 +141,8 @@ def _spectrum(fields: dict[str, Any]) -> NoiseSpectrum:
 
 
 def _group(fields: dict[str, Any]) -> ChannelGroup:
-    channels, spectra = (
-        tuple(map(_channel, fields["channels"])),
-        tuple(map(_spectrum, fields["spectra"])),
-    )
+    channels = tuple(map(_channel, fields["channels"]))
+    spectra = tuple(map(_spectrum, fields["spectra"]))
     _require(len(channels) == len(spectra) > 0, "each channel needs one spectrum")
     _require(isinstance(fields["uneven"], bool), "'uneven' must be true or false")
     group = ChannelGroup(channels, spectra, fields["uneven"])

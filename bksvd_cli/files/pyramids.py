@@ -1,6 +1,7 @@
 """Make a level of a pyramid anew from the restored plane."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,9 +35,8 @@ def reduce(
         pixels = _average(raster.pixels, starts, layout, layout.nodata, hidden)
         alpha = None if raster.alpha is None else _average(raster.alpha, starts, layout)
         parts.append(Raster(pixels, alpha).joined())
-    samples = np.concatenate(parts)
-    alpha = samples[..., layout.channels :] if layout.alphas else None
-    return Raster(samples[..., : layout.channels], alpha)
+    height, width = box.shape
+    return Raster.split(np.concatenate(parts), replace(layout, height=height, width=width))
 
 
 def _sums(values: Samples, starts: Sequence[Samples]) -> Samples:

@@ -165,9 +165,8 @@ def _named_series(
     reordering = Reordering.of(image.shape, axes)
     series, layout = as_series(reordering.forth(image), -1)
     colour = series.colour and reordering.may_be_colour
-    return replace(series, colour=colour, axes=reordering.frames), replace(
-        layout, reordering=reordering
-    )
+    series = replace(series, colour=colour, axes=reordering.frames)
+    return series, replace(layout, reordering=reordering)
 
 
 def masks_for(mask: ArrayLike, layout: ArrayLayout) -> list[Flags]:

@@ -93,9 +93,8 @@ def _coded(
 ) -> Floats:
     """Eq. 73 at the wanted pixels, in opponent channels. Before passes, brightness is enough."""
     count, plain = len(planes), recipe.as_in_paper
-    basis = (opponent_basis(np.ones(count)) / count**0.5).astype(np.float32)[
-        : count if plain else 1
-    ]
+    basis = (opponent_basis(np.ones(count)) / count**0.5).astype(np.float32)
+    basis = basis if plain else basis[:1]
     changes = []
     for index, plane in enumerate(np.tensordot(basis, planes, 1)):
         span = part_of(progress, index / len(basis), (index + 1) / len(basis))

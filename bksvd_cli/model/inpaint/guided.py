@@ -13,11 +13,8 @@ NEARBY = 5.0  # Pixels over which a neighbour's match is judged.
 TRIAL_SIDE = 192  # Of the part on which the fills are tried.
 FEWEST_TRIED = 16
 WORTHWHILE = 0.9  # Of the error alone. A smaller gain in a trial may be luck.
-MOVING = (
-    0.4  # Of two planes' unlikeness: if a flow leaves more, the scene changed and did not move.
-)
-FEWEST_SIDE = 8
-
+MOVING = 0.4  # Of two planes' unlikeness. If a flow leaves more, the scene changed in place.
+LEAST_SIDE = 8  # Smaller planes are not aligned.
 REVEALED = 0.05  # Of the wanted pixels: the least that a further neighbour must add.
 
 PlainFill = Callable[[Floats, Flags, Flags], Floats]
@@ -41,10 +38,10 @@ def _aligned(ours: View, theirs: View) -> View | None:
     return View(moved.planes + np.array(shading), moved.seen)
 
 
-def _witnesses(ours: View, wanted: Flags, ways: Iterable[Iterable[View]]) -> Iterator[View]:
+def _useful_views(ours: View, wanted: Flags, ways: Iterable[Iterable[View]]) -> Iterator[View]:
     """Along each way, the planes that saw what nearer ones did not, up to any cut."""
     least = REVEALED * np.count_nonzero(wanted)
-    for way in ways if min(wanted.shape) >= FEWEST_SIDE else ():
+    for way in ways if min(wanted.shape) >= LEAST_SIDE else ():
         missing = wanted
         for theirs in way:
             if (view := _aligned(ours, theirs)) is None:
@@ -69,7 +66,7 @@ def with_neighbours(
     Their blend is a guide, and only the plane's difference from it is filled. Both fills are first
     tried on seen pixels, hidden in the shape of the damage, which tells how far to trust the guide.
     """
-    if not (others := list(_witnesses(ours, wanted, ways))):
+    if not (others := list(_useful_views(ours, wanted, ways))):
         return alone
     guide, mismatch = _blend(ours, others)
     wanted = wanted & guide.seen
@@ -141,7 +138,7 @@ def between(before: View, after: View, share: float) -> tuple[Estimate, float]:
     If they show different scenes, it is the nearer one. Their disagreement gives the variance.
     """
     alike = 0.0
-    if min(before.seen.shape) >= FEWEST_SIDE:
+    if min(before.seen.shape) >= LEAST_SIDE:
         flow = flow_between(before, after)
         alike = likeness(before, after.moved(flow))
         if alike >= ALIKE and 1 - alike < MOVING * (1 - likeness(before, after)):

@@ -21,7 +21,7 @@ class Effort:
     passes: tuple[Pass, ...]
 
 
-def _lessons(rounds: int) -> LearningSchedule:
+def _learning(rounds: int) -> LearningSchedule:
     return LearningSchedule(rounds, 6400, LEARNING, memory=0.5, overshoot=1.8, anchor=20, prior=1.0)
 
 
@@ -31,14 +31,14 @@ def _passes(step: int, members: int, settled: float, *overshoots: float) -> tupl
 
 
 EFFORTS = {
-    Quality.FAST: Effort(_lessons(2), Grid(2, 3, 1), _passes(5, 64, 0.5, 1.4, 1.1, 0.7)),
+    Quality.FAST: Effort(_learning(2), Grid(2, 3, 1), _passes(5, 64, 0.5, 1.4, 1.1, 0.7)),
     Quality.BALANCED: Effort(
-        _lessons(4),
+        _learning(4),
         Grid(2, 2, 1),
         _passes(4, 96, 0.4, 1.4, 1.5, 1.3) + _passes(4, 144, 0.4, 1.0, 0.7, 0.5),
     ),
     Quality.BEST: Effort(
-        _lessons(12),
+        _learning(12),
         Grid(1, 2, 1),
         _passes(4, 128, 0.0, *[1.5] * 5) + _passes(3, 192, 0.2, 1.2, 1.0, 0.7, 0.5),
     ),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 
@@ -85,6 +85,7 @@ class Damage:
             count += int(np.count_nonzero(depth[inner.within(outer).slices] > GUESS_DEPTH))
         return count
 
+    @cached_property  # Each block of a store asks for those of the whole frame.
     def tiles(self) -> list[Tile]:
         """Tiles whose inner boxes do not overlap, and hold all that is wanted."""
         return tiles_to_fill(_in_any_channel(self.wanted), ~np.moveaxis(self.unseen, -1, 0))

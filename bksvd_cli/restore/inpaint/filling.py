@@ -55,6 +55,10 @@ class Scale:
         """The inverse of `planes_of`."""
         return np.moveaxis(planes, 0, -1).astype(kind) * kind(self.unit) + self.offsets.astype(kind)
 
+    def stds_of(self, variance: Floats) -> Floats:
+        """The pixels' standard deviations, from the planes' variance."""
+        return np.moveaxis(np.sqrt(variance), 0, -1) * np.float32(self.unit)
+
 
 Neighbours = Callable[[Scale, Box], Iterable[Iterable[View]]]
 """For each way along an axis, the other frames around a box, the nearest first."""
@@ -112,7 +116,7 @@ def fill_frame(
     """Fill a region, from the same tiles as for the whole frame. Other pixels keep their values."""
     pixels = frame.pixels[region.slices].astype(result_type(frame.pixels))
     deviation = np.zeros(pixels.shape, np.float32) if with_std else None
-    tiles = [tile for tile in damage.tiles() if tile.outer.overlap(region)]
+    tiles = [tile for tile in damage.tiles if tile.outer.overlap(region)]
     sizes = {tile: damage.crop(tile.outer).count() for tile in tiles}
     small = [tile for tile in tiles if sizes[tile] < SMALL_TILE]
     large = [tile for tile in tiles if sizes[tile] >= SMALL_TILE]
@@ -187,10 +191,7 @@ def _fill_tile(
                 filler.smoothly,
                 fill,
             )
-        values[..., scale.channels], variance = (
-            scale.pixels_of(estimate.planes, values.dtype.type),
-            estimate.variance,
-        )
-        if deviation is not None and variance is not None:
-            deviation[..., scale.channels] = np.moveaxis(np.sqrt(variance), 0, -1) * scale.unit
+        values[..., scale.channels] = scale.pixels_of(estimate.planes, values.dtype.type)
+        if deviation is not None and estimate.variance is not None:
+            deviation[..., scale.channels] = scale.stds_of(estimate.variance)
     return Restored(values, deviation)

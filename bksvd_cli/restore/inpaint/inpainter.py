@@ -72,7 +72,7 @@ class Inpainter:
 
     def regions(self, box: Box, with_std: bool, progress: Progress) -> Iterator[Region]:
         """`box` of each frame, whole: a hole is filled from far around it."""
-        if self.denoiser and self.stack.neighbours_of(0):
+        if self.denoiser and self.stack.has_neighbours:
             fill = partial(self._to_denoise, self.denoiser, with_std=with_std)
             yield from denoise_together(fill, self.denoiser, box, with_std, progress)
             return

@@ -34,6 +34,7 @@ class Stack:
         self._reach = settings.reach
         held = 2 * self._reach * len(list(self._ways(0))) + 1  # Each tile asks for them again.
         self._held, self._lock = lru_cache(held)(self._read), Lock()
+        self.has_neighbours = any(before or after for _, before, after in self._ways(0))
         self._pairs: dict[tuple[int, int], Pair | None] = {}
 
     def _read(self, index: int) -> tuple[Frame, Damage]:
@@ -85,7 +86,7 @@ class Stack:
         for index in range(0 if whole and self._masks is None else self._series.count):
             if (damage := self.read(index)[1]).lost is not None:
                 blind[index] = bool(damage.unseen.all())
-                if not any(before or after for _, before, after in self._ways(index)):
+                if not self.has_neighbours:
                     self._refuse_if_masked(index)
         return blind
 
@@ -146,14 +147,12 @@ class Stack:
                 if not (box := inner.overlap(region)):
                     continue
                 planes, variance = self._between(index, filler, outer)
-                source, target = (
-                    box.within(outer).slices,
-                    (*box.within(region).slices, scale.channels),
-                )
+                source = box.within(outer).slices
+                target = (*box.within(region).slices, scale.channels)
                 pixels = scale.pixels_of(planes, filled.pixels.dtype.type)
                 np.copyto(filled.pixels[target], pixels[source], where=lost[target])
                 if filled.std is not None and variance is not None:
-                    std = np.moveaxis(np.sqrt(variance), 0, -1) * scale.unit
+                    std = scale.stds_of(variance)
                     np.copyto(filled.std[target], std[source], where=lost[target])
         return filled
 

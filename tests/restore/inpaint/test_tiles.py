@@ -14,7 +14,7 @@ from tests.scenes.damaged import hole, noise, rms, scattered, scratches
 
 
 def tiles_for(mask):
-    return Damage.of(Frame(np.zeros((*mask.shape, 1), np.uint8)), mask, 0).tiles()
+    return Damage.of(Frame(np.zeros((*mask.shape, 1), np.uint8)), mask, 0).tiles
 
 
 def area(box):
