@@ -19,6 +19,7 @@ FEWEST_LINES = 24  # With fewer, a few real edges look like banding.
 MAD = 1.4826  # From the median absolute value to a Gaussian's standard deviation.
 CLEAR = 2.0  # Banding is reported from steps this many times their error,
 FAINTEST = 0.1  # and from this share of the noise.
+AGREEMENT = 0.15  # A correlation of signs. Banding that is barely evident gives twice as much.
 WHITE = 0.35  # Neighbouring offsets that correlate more than this may be layers of the scene.
 MOST_CORRELATION = 0.8
 OUTLIER = 3.5  # Standard deviations, from which a step belongs to the scene.
@@ -28,6 +29,22 @@ LONGEST_PITCH, PERIODS = 128, 8  # Of lines of type: in pixels, and how many eac
 PLAIN_SHARE = 0.3  # Of the lines: those with the least detail give the strength of the banding.
 BUSY = 0.01  # Of the squared spread that detail adds to a line: how far it may bias its step.
 GROWTH = 2.0  # A round explains part of the scene away, so what it leaves counts this much.
+
+
+def may_be_banded(plane: Samples) -> bool:
+    """A quick test that spares most planes the whole measurement.
+
+    Alternate strips vote on whether a line is brighter than both lines beside it. In noise the two
+    counts are unrelated, and banding that could be evident makes them agree.
+    """
+    length = plane.shape[1] // STRIPS
+    if not length or len(plane) < FEWEST_LINES:
+        return True
+    plane = plane[:, : STRIPS * length]
+    rises = (plane[1:] > plane[:-1]).view(np.int8) - (plane[1:] < plane[:-1]).view(np.int8)
+    votes = np.diff(rises, axis=0).reshape(-1, STRIPS // 2, 2, length).sum(axis=1, dtype=np.int8)
+    one, other = np.sign(votes.sum(axis=2, dtype=np.int32)).T
+    return bool(one @ other >= AGREEMENT * np.count_nonzero(one * other))
 
 
 class Steps(NamedTuple):

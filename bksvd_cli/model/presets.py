@@ -49,11 +49,11 @@ FEW_ATOMS, KEPT_ATOMS = 1.8, 192
 
 HALF_GRID, THIRD_GRID = Grid(1, 2, 1), Grid(1, 3, 1)
 PILOT_GRID, SPARSE_GRID = Grid(1, 5, 2), Grid(1, 8, 3)
-# Up to so many atoms a patch, code this grid. Half the patches lose 0.04 dB: a fair price at the
+# Up to so many atoms a patch, code this grid. A third of the patches lose 0.06 dB: a fair price at the
 # commonest noise levels, and wherever patches cost so much that light noise would be slow.
 GRIDS = (
     (STRONG_NOISE, Grid()),
-    (FEW_ATOMS, HALF_GRID),
+    (FEW_ATOMS, THIRD_GRID),
     (3.2, Grid()),
     (5.0, HALF_GRID),
     (9.0, THIRD_GRID),
@@ -77,7 +77,7 @@ class Schedule:
     Attributes:
         grid: the patches to code.
         coarse: those to code at half size too, if any; see `with_coarse_scale`.
-        weighted: see `code_plane`.
+        weighted, taper: see `code_plane`.
         grade: tells the refiner how good the patch estimate is.
         turns: how many views of the estimate the refiner averages; 0 leaves it as it is.
     """
@@ -86,6 +86,7 @@ class Schedule:
     coarse: Grid | None = None
     passes: tuple[GroupPass, ...] = ()
     weighted: bool = True
+    taper: float = 0.0
     grade: float = 0.0
     turns: int = 0
     refiner: str = "refiner"
@@ -98,7 +99,7 @@ def _passes(*rows: tuple[Any, ...]) -> tuple[GroupPass, ...]:
 NEAR, TALL, WIDE = (32, 32), (44, 32), (64, 64)  # Search windows.
 # Columns: size, members, step, window, pixel_ridge, patch_share, trust, guide_noise, leave, taper.
 _GREY = _passes(
-    (11, 32, 9, NEAR, 1.2, 0.00, 0.95, 0.55, 0.50, 0.3),
+    (11, 32, 9, NEAR, 1.6, 0.00, 0.95, 0.55, 0.50, 0.3),
     (6, 16, 5, NEAR, 1.6, 0.45, 0.40, 0.10, 0.00, 0.6),
 )
 _STRONG_GREY = _passes(
@@ -138,7 +139,7 @@ _BEST_CORRELATED_COLOUR = _passes(
     (6, 32, 5, WIDE, 1.5, 0.00, 0.00, 0.10, 0.00, 1.0),
 )
 
-_FAST = Schedule(Grid(), SPARSE_GRID)
+_FAST = Schedule(Grid(), SPARSE_GRID, taper=0.8)
 _balanced = partial(Schedule, grade=0.6, turns=1)
 _best = partial(Schedule, Grid(), Grid(), grade=1.2, turns=8)
 SCHEDULES = {  # Each for grey, and for colour. The passes and the refiner mend a rough pilot.

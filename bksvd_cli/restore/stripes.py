@@ -7,7 +7,7 @@ from threading import Lock
 import numpy as np
 
 from bksvd_cli.frames import Box, Doubles, Flags, Frame, Samples, Series, result_type
-from bksvd_cli.model.banding import Banding, Steps
+from bksvd_cli.model.banding import Banding, Steps, may_be_banded
 from bksvd_cli.model.pyramid import widen
 from bksvd_cli.settings import DenoiseSettings, Stripes
 
@@ -48,12 +48,16 @@ def stripes_in(series: Series, settings: DenoiseSettings) -> tuple[Stripe, ...]:
             _middle(series.shape[axis], LINES_READ),
             _middle(series.shape[1 - axis], MOST_SAMPLES),
         )
+        asked = settings.stripes in (direction, Stripes.BOTH)
+        glances = (_lines(series, frame, axis, lines, span, GLANCE) for frame in frames)
         looks = [
-            [Banding(steps) for steps in _steps(series, frame, axis, lines, span, GLANCE)]
-            for frame in frames
+            list(map(Banding, _steps(glance, series)))
+            if asked or any(map(may_be_banded, np.moveaxis(glance.pixels, -1, 0)))
+            else []
+            for glance in glances
         ]
         evident = [[band for band in look if band.evident] for look in looks]
-        if settings.stripes in (direction, Stripes.BOTH):
+        if asked:
             std = float(np.median([max(band.std for band in look) for look in looks]))
             stripes.append(Stripe(direction, std, 1.0, asked=True))
         elif 2 * sum(map(bool, evident)) >= len(frames):
@@ -82,7 +86,10 @@ def without_stripes(series: Series, stripes: tuple[Stripe, ...]) -> Series:
         count = series.shape[axis]
         spans = (range(i, min(i + LINES_READ + 1, count)) for i in range(0, count, LINES_READ))
         parts = [
-            _steps(series, index, axis, lines, range(series.shape[1 - axis]), MOST_SAMPLES)
+            _steps(
+                _lines(series, index, axis, lines, range(series.shape[1 - axis]), MOST_SAMPLES),
+                series,
+            )
             for lines in spans
         ]
         bands = [
@@ -110,10 +117,8 @@ def _middle(length: int, most: int) -> range:
     return range(length)[max(length - most, 0) // 2 :][:most]
 
 
-def _steps(
-    series: Series, index: int, axis: int, lines: range, span: range, samples: int
-) -> list[Steps]:
-    """For each channel, from about so many samples in a span of each line."""
+def _lines(series: Series, index: int, axis: int, lines: range, span: range, samples: int) -> Frame:
+    """As rows, with about so many samples from a span of each."""
     rows, columns = (span, lines) if axis else (lines, span)
     frame = series.read(index, Box(rows.start, columns.start, rows.stop, columns.stop))
     stride = max(len(span) // samples, 1)
@@ -124,8 +129,13 @@ def _steps(
         return np.broadcast_to(array, frame.pixels.shape).swapaxes(0, axis)[:, ::stride]
 
     pixels = np.ascontiguousarray(thinned(frame.pixels))
-    fixed = _fixed(Frame(pixels, thinned(frame.nodata), thinned(frame.hidden)), series)
-    values = np.where(fixed, np.float32(np.nan), pixels.astype(result_type(pixels)))
+    return Frame(pixels, thinned(frame.nodata), thinned(frame.hidden))
+
+
+def _steps(lines: Frame, series: Series) -> list[Steps]:
+    """For each channel."""
+    values = lines.pixels.astype(result_type(lines.pixels))
+    values[_fixed(lines, series)] = np.nan
     return [Steps.of(plane) for plane in np.moveaxis(values, -1, 0)]
 
 

@@ -191,17 +191,19 @@ def code_plane(
     seen: Flags | None = None,
     wanted: Flags | None = None,
     weighted: bool = True,
+    taper: float = 0.0,
     progress: Progress = no_progress,
 ) -> Floats:
     """Code the patches of a finite plane (height, width), and average them.
 
-    Departure: if `weighted`, a patch counts 1 / (1 + its degrees of freedom).
+    Departure: if `weighted`, a patch counts 1 / (1 + its degrees of freedom). For `taper`, see
+    `taper_of`.
     A pixel that no patch with a seen pixel covers keeps its value. `wanted` is `average_bands`'s.
     """
     size, width = coder.size, plane.shape[1]
     if min(plane.shape) < size:
         raise ValueError(f"need a plane of at least {size} a side")
-    plane, taper = aligned_copy(plane), taper_of(size)
+    plane, window = aligned_copy(plane), taper_of(size, taper)
     mask = NOTHING if seen is None else aligned_copy(seen).ravel()
 
     def estimate_band(corners: Indices) -> Band:
@@ -209,7 +211,7 @@ def code_plane(
         sums = aligned_zeros(2, int(corners[-1]) // width + size - top, width)
         coder.add_coded(
             Source(plane.ravel(), mask, width, size, corners),
-            Target(sums[0].ravel(), sums[1].ravel(), top * width, taper, weighted),
+            Target(sums[0].ravel(), sums[1].ravel(), top * width, window, weighted),
         )
         return Band(top, sums)
 
@@ -217,7 +219,7 @@ def code_plane(
         estimate_band,
         grid,
         size,
-        taper,
+        window,
         plane[None],
         wanted=wanted,
         stage="Coding",

@@ -85,10 +85,8 @@ def _change(series: Series, indices: np.ndarray, axis: int) -> float:
     beside = [at + (index == axis) for index, at in enumerate(middle)]
     top, left = (max(side - PROBE_SIDE, 0) // 2 for side in series.box.shape)
     box = Box(top, left, top + PROBE_SIDE, left + PROBE_SIDE).grown(0, *series.box.shape)
-    one, other = (
-        np.ma.masked_invalid(series.read(int(indices[*at]), box).pixels * 1.0)
-        for at in (middle, beside)
-    )
+    frames = (series.read(int(indices[*at]), box) for at in (middle, beside))
+    one, other = (np.ma.masked_array(frame.pixels * 1.0, frame.unseen()) for frame in frames)
     return float(np.ma.filled(np.square(one - other).mean(), np.inf))
 
 

@@ -32,15 +32,14 @@ def _sparse_estimate(
 ) -> Floats:
     coder, schedule = fitted.coder, fitted.schedule
     grid, coarse = replace(schedule.grid, origin=origin), schedule.coarse
-    estimate = code_plane(
-        plane, coder, grid, seen=seen, weighted=schedule.weighted, progress=progress
-    )
+    code = partial(code_plane, weighted=schedule.weighted, taper=schedule.taper)
+    estimate = code(plane, coder, grid, seen=seen, progress=progress)
     if coarse is None or min(plane.shape) < 2 * coder.size:
         return estimate
     return with_coarse_scale(
         estimate,
         plane if seen is None else np.where(seen, plane, estimate),
-        lambda half, half_origin: code_plane(half, coder, replace(coarse, origin=half_origin)),
+        lambda half, half_origin: code(half, coder, replace(coarse, origin=half_origin)),
         origin,
         SHADING,
     )
