@@ -27,9 +27,9 @@ bench: $(VENV)/.installed-bench need-data
 paper: $(VENV)/.installed-bench need-data
 	$(BIN)/python -m tests.benchmarks.paper "$(DATA)" $(ARGS)
 
-# DATA is the 21 CC0 photographs that docs/training.md names.
+# DATA is the photographs that docs/networks.md names.
 dictionary: $(VENV)/.installed need-data
-	$(BIN)/bksvd train "$(DATA)" -o bksvd_cli/model/sparse/start_dictionary.npz --sigma 16 --patches 1000000 --overwrite
+	$(BIN)/bksvd train "$(DATA)" -o bksvd_cli/model/sparse/start_dictionary.npz --sigma 14 --patches 3000000 --overwrite
 
 # Each continues from the shipped weights, on clean photographs. On a GPU, ARGS=--afresh starts anew.
 gauge refiner large-refiner stack-refiner: $(VENV)/.installed-training need-data

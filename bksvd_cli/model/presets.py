@@ -49,11 +49,11 @@ FEW_ATOMS, KEPT_ATOMS = 1.8, 192
 
 HALF_GRID, THIRD_GRID = Grid(1, 2, 1), Grid(1, 3, 1)
 PILOT_GRID, SPARSE_GRID = Grid(1, 5, 2), Grid(1, 8, 3)
-# Up to so many atoms a patch, code this grid. A third of the patches lose 0.06 dB: a fair price at the
+# Up to so many atoms a patch, code this grid. A quarter of the patches lose 0.1 dB: a fair price at the
 # commonest noise levels, and wherever patches cost so much that light noise would be slow.
 GRIDS = (
     (STRONG_NOISE, Grid()),
-    (FEW_ATOMS, THIRD_GRID),
+    (FEW_ATOMS, Grid(1, 4, 1)),
     (3.2, Grid()),
     (5.0, HALF_GRID),
     (9.0, THIRD_GRID),

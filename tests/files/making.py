@@ -133,7 +133,7 @@ def one_of_each():
         "palette": pillow(rgb, "PNG", mode="P", transparency=0),
         "apng": pillow(frames, "PNG", duration=40),
         "jpeg": pillow(rgb, "JPEG", **described),
-        "jpeg12": imagecodecs.jpeg8_encode(noise(12, 17, dtype="u2", high=4095), bitspersample=12),
+        "jpeg12": imagecodecs.jpeg_encode(noise(12, 17, dtype="u2", high=4095), bitspersample=12),
         "mpo": pillow(frames, "MPO"),
         "webp": pillow(rgba, "WEBP", lossless=True, **described),
         "animated webp": pillow(frames, "WEBP", duration=40),

@@ -88,7 +88,7 @@ def test_depth_8_spans_the_range_of_the_data(values, dtype, expected):
 
 
 def test_a_lossy_input_gets_a_lossless_format_that_can_hold_it(tmp_path):
-    exact = bytes(imagecodecs.jpeg8_encode(noise(8, 8), lossless=True))
+    exact = bytes(imagecodecs.jpeg_encode(noise(8, 8), lossless=True))
     cmyk = pillow(noise(8, 8, 3), "JPEG", mode="CMYK")
     lossy = [(FILES["jpeg"], PNG), (FILES["jpeg12"], PNG), (FILES["mpo"], PNG), (cmyk, TIFF)]
     for data, expected in (*lossy, (FILES["webp"], WEBP), (exact, JPEG)):

@@ -17,7 +17,7 @@ DUPLICATE = 0.99  # Two atoms whose product is above this do one job.
 
 @cache
 def start_dictionary() -> Floats:
-    """The package's 256 atoms of 8x8, learned from CC0 photographs by `make dictionary`."""
+    """The package's 256 atoms of 8x8, learned from photographs by `make dictionary`."""
     with (resources.files("bksvd_cli.model.sparse") / "start_dictionary.npz").open("rb") as stream:
         return np.load(stream)["atoms"]
 
