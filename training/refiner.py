@@ -87,9 +87,13 @@ def example(random: Random, photos: Photos) -> Sequence[Samples]:
 
 
 def loss(
-    layers: TorchLayers, pool: loop.Pool, chosen: torch.Tensor, name: str = "refiner"
+    layers: TorchLayers,
+    pool: loop.Pool,
+    chosen: torch.Tensor,
+    name: str = "refiner",
+    crop: int = CROP,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    facts, clues, targets = loop.cropped(pool[:-1], chosen, CROP / pool[1].shape[-1])
+    facts, clues, targets = loop.cropped(pool[:-1], chosen, crop / pool[1].shape[-1])
     (truth, *joint), weights = targets.split(3, 1), pool[-1][chosen, 0]
     with layers.in_bfloat16():
         inputs = torch.cat([facts, functional.pixel_unshuffle(clues, 2)], 1)

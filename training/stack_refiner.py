@@ -18,6 +18,7 @@ from training.scenes import Photos
 from training.stacks import STACKS, movie
 
 FRAMES = 5  # Of each stack, that are kept as examples.
+CROP = 112
 LEAST_ERROR = 0.02
 
 
@@ -62,7 +63,9 @@ def loss(
     layers: TorchLayers, pool: loop.Pool, chosen: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     frames = chosen * FRAMES + torch.randint_like(chosen, FRAMES)
-    return refiner.loss(layers, [part.flatten(0, 1) for part in pool], frames, "stack_refiner")
+    return refiner.loss(
+        layers, [part.flatten(0, 1) for part in pool], frames, "stack_refiner", CROP
+    )
 
 
 if __name__ == "__main__":

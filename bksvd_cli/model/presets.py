@@ -49,12 +49,11 @@ FEW_ATOMS, KEPT_ATOMS = 1.8, 192
 
 HALF_GRID, THIRD_GRID = Grid(1, 2, 1), Grid(1, 3, 1)
 PILOT_GRID, SPARSE_GRID = Grid(1, 5, 2), Grid(1, 8, 3)
-# Up to so many atoms a patch, code this grid. A quarter of the patches lose 0.1 dB: a fair price at the
-# commonest noise levels, and wherever patches cost so much that light noise would be slow.
+# Up to so many atoms a patch, code this grid. Half the patches lose 0.02 dB and a quarter 0.1: a
+# fair price at the commonest noise levels, and wherever light noise makes each patch slow.
 GRIDS = (
-    (STRONG_NOISE, Grid()),
+    (STRONG_NOISE, HALF_GRID),
     (FEW_ATOMS, Grid(1, 4, 1)),
-    (3.2, Grid()),
     (5.0, HALF_GRID),
     (9.0, THIRD_GRID),
     (12.0, PILOT_GRID),
@@ -139,7 +138,7 @@ _BEST_CORRELATED_COLOUR = _passes(
     (6, 32, 5, WIDE, 1.5, 0.00, 0.00, 0.10, 0.00, 1.0),
 )
 
-_FAST = Schedule(Grid(), SPARSE_GRID, taper=0.8)
+_FAST = Schedule(HALF_GRID, SPARSE_GRID, taper=0.8)
 _balanced = partial(Schedule, grade=0.6, turns=1)
 _best = partial(Schedule, Grid(), Grid(), grade=1.2, turns=8)
 SCHEDULES = {  # Each for grey, and for colour. The passes and the refiner mend a rough pilot.
