@@ -27,15 +27,17 @@ MANY_GAPS = 0.2  # The share of unseen pixels from which those apply in full.
 FEW_PATCHES, ANCHOR_FOR_FEW = 2500, 100
 NOISE_ROUNDS, NOISE_PATCHES = 6, 8192  # For eq. 53 alone, which starts near its answer.
 
-TRAINING_ROUNDS = 100  # At most; photographs take 20 to 50.
-TRAINING_TOLERANCE = 1e-3  # Further rounds lower the held-out error by less than a percent.
+TRAINING_ROUNDS = 100  # At most; photographs take about 20.
+TRAINING_TOLERANCE = 2e-3  # Further rounds fit the sample, and do little for other pictures.
 TRAINING_GROWTH = 1.1  # Small batches learn fast, and large ones end nearer the optimum.
 TRAINING_THRESHOLDS = Thresholds(first=12, last=12, flat=1.2)
 TRAINING = LearningSchedule(
     TRAINING_ROUNDS, 0, TRAINING_THRESHOLDS, memory=0.7, overshoot=1.5, batch=6400
 )
 COOLING = 0.96  # A round; faster, and some atoms end up between two that should be apart.
-ATOMS_PER_SIDE = 5 / 8  # Given more atoms than this, a clean patch teaches each one too little.
+COOLING_PATCHES = 3_200_000  # In all, at most: a large sample has many updates in each round.
+# With fewer, the atoms grow into whole patches of the sample, and combine badly in other pictures.
+ATOMS_PER_SIDE = 1.5
 
 
 def paper_schedule(
@@ -73,7 +75,8 @@ def _cooling(examples: TrainingPatches, size: int, rounds: int) -> tuple[float, 
     seen = np.ones_like(patches, bool) if masks is None else masks > 0
     deviation = np.sqrt(np.mean(np.var(patches[:, : size**2], axis=1, where=seen[:, : size**2])))
     hottest = max(float(deviation), 1)
-    steps = min(math.ceil(math.log(hottest) / -math.log(COOLING)), rounds // 2)
+    gentle = math.log(hottest) / -math.log(COOLING)
+    steps = math.ceil(min(gentle, COOLING_PATCHES / len(examples.corners), rounds // 2))
     return (*np.geomspace(hottest, 1, steps + 1)[:-1].tolist(), 1.0)
 
 

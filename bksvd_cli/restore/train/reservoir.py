@@ -14,7 +14,7 @@ from bksvd_cli.restore.adapt import training_patches
 from bksvd_cli.restore.sampling import median_and_contrast, sample_parts
 from bksvd_cli.settings import NoiseKind
 
-MODEL_ERROR = 1 / 60  # Of the contrast: what a few atoms leave of a noise-free photograph.
+MODEL_ERROR = 1 / 40  # Of the contrast: what a few atoms leave of a noise-free photograph.
 LEAST_NOISE_PIXELS = 1024  # With fewer, detail cannot be told from noise, and is taken for detail.
 LARGEST = 1e6  # Units. Values further out mark bad pixels, and would overflow float32's sums.
 CHUNK = 4096  # Patches copied at once.
