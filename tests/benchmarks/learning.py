@@ -1,31 +1,41 @@
-"""Coding and learning beside SPAMS and scikit-learn, on the same patches and the same cores.
+"""Coding and learning beside SPAMS and scikit-learn, in CPU seconds.
 
-Dictionaries are scored by the root mean square error of 5 atoms, chosen by SPAMS's OMP, on patches
-that were not learned from.
+A dictionary's error is the root mean square residual of OMP, in units of 0 to 255. `train` starts
+from the pictures, so its time includes measuring their noise and sampling them. The peers are
+handed as many patches as it samples.
 """
 
 import argparse
+import time
 import warnings
+from functools import partial
 
 import numpy as np
 import spams
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.decomposition import MiniBatchDictionaryLearning
 
+from bksvd_cli import train
 from bksvd_cli.model.presets import CODING
 from bksvd_cli.model.sparse.coding import CHUNK, Coder, Thresholds
-from bksvd_cli.model.sparse.dictionary import overcomplete_dct, start_dictionary
-from bksvd_cli.parallel import granted_cpus, ordered_map, threads
-from bksvd_cli.restore.train.trainer import learn_from
-from bksvd_cli.settings import TrainSettings
-from tests.benchmarks.measure import pictures_in, print_header, print_row, timed
-from tests.scenes.planted import as_examples, as_rows
+from bksvd_cli.model.sparse.dictionary import start_dictionary
+from bksvd_cli.parallel import ordered_map, threads
+from tests.benchmarks.measure import pictures_in, print_header, print_row
+from tests.scenes.planted import as_rows
 
-PATCHES, HELD_OUT, ATOMS, SPARSITY = 200_000, 20_000, 256, 5
-UNIT = 4  # Of 255: what `train` divides a clean picture by.
-# Our budgets, as (patches, rounds), from the quickest. None leaves the rounds to `train`.
-BUDGETS = ((25_000, 1), (50_000, 1), (100_000, 1), *((PATCHES, n) for n in (1, 2, 4, 8, 16, None)))
+PATCHES, HELD_OUT, ATOMS = 200_000, 50_000, 256
+SPARSITIES = (2, 5, 10)
 PENALTY = 0.1  # The peers' weight on the l1 norm, for pixels from 0 to 1.
+
+
+def timed(function, *arguments, repeats=1):
+    """The result, and the least CPU time of some calls."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.process_time()
+        result = function(*arguments)
+        seconds.append(time.process_time() - start)
+    return result, min(seconds)
 
 
 def sample(pictures, count, random):
@@ -43,9 +53,9 @@ def omp(patches, atoms, sparsity, jobs):
     return spams.omp(patches.T, np.asfortranarray(atoms.T), L=sparsity, eps=0.0, numThreads=jobs)
 
 
-def held_out_error(atoms, patches, jobs):
+def error(atoms, patches, sparsity, jobs):
     atoms = (atoms / np.linalg.norm(atoms, axis=1, keepdims=True)).astype(np.float32)
-    return np.sqrt(np.mean(np.square(patches - omp(patches, atoms, SPARSITY, jobs).T @ atoms)))
+    return np.sqrt(np.mean(np.square(patches - omp(patches, atoms, sparsity, jobs).T @ atoms)))
 
 
 def code(patches, coder, jobs):
@@ -82,45 +92,45 @@ def with_scikit_learn(patches, jobs, batches):
     return learner.components_
 
 
-def with_bksvd(patches, jobs, rounds):
-    with threads(jobs):
-        examples, start = as_examples(patches / UNIT), overcomplete_dct(ATOMS, 8)
-        return learn_from(examples, start, TrainSettings(iterations=rounds)).atoms
+def with_bksvd(pictures, jobs, rounds):
+    return train(pictures, atoms=ATOMS, patches=PATCHES, iterations=rounds, jobs=jobs).atoms
 
 
-def compare_learning(patches, held_out, jobs):
-    def score(learner, data, budget, repeats=1):
-        atoms, seconds = timed(learner, data, jobs, budget, repeats=repeats)
-        return held_out_error(atoms, held_out, jobs), seconds
-
-    ours = [score(with_bksvd, patches[:n], rounds, repeats=2) for n, rounds in BUDGETS]
-    print_header(
-        "Peer", "Its error", "Its time (s)", "bksvd's error", "Its time (s)", "Times as fast"
-    )
-    for name, learner, batches in (
-        ("SPAMS, 100 batches of 512", with_spams, 100),
-        ("SPAMS, 3000 batches of 512", with_spams, 3000),
-        ("scikit-learn, 100 batches of 256", with_scikit_learn, 100),
-    ):
-        goal, theirs = score(learner, patches, batches)
-        error, seconds = next((run for run in ours if run[0] <= goal), ours[-1])
-        ratio = f"{theirs / seconds:.1f}" if error <= goal else "not reached"
-        print_row(name, f"{goal:.3f}", f"{theirs:.2f}", f"{error:.3f}", f"{seconds:.2f}", ratio)
-    print_row(
-        "none: `train` until it converges", "", "", f"{ours[-1][0]:.3f}", f"{ours[-1][1]:.2f}", ""
-    )
+def compare_learning(pictures, patches, own, unseen, jobs):
+    """`own` are further patches of the pictures, and `unseen` are those of other pictures."""
+    with_bksvd(pictures[0], jobs, 1)  # Loads the kernels.
+    learners = {
+        "`train`": partial(with_bksvd, pictures, jobs, None),
+        "`train --iterations 4`": partial(with_bksvd, pictures, jobs, 4),
+        "SPAMS, 100 batches of 512": partial(with_spams, patches, jobs, 100),
+        "SPAMS, 1600 batches of 512": partial(with_spams, patches, jobs, 1600),
+        "scikit-learn, 100 batches of 256": partial(with_scikit_learn, patches, jobs, 100),
+    }
+    columns = (f"Unseen, {sparsity} atoms" for sparsity in SPARSITIES)
+    print_header("Learner", "Time (s)", "Own pictures, 5 atoms", *columns)
+    for name, learner in learners.items():
+        atoms, seconds = timed(learner)
+        errors = error(atoms, own, 5, jobs), *(error(atoms, unseen, n, jobs) for n in SPARSITIES)
+        print_row(name, f"{seconds:.2f}", *(f"{value:.3f}" for value in errors))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help="clean PNG pictures")
-    parser.add_argument("--jobs", type=int, default=granted_cpus())
+    parser.add_argument("folder", help="clean PNG pictures to learn from")
+    parser.add_argument("--unseen", help="others to score on (default: every third of the folder)")
+    parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
-    patches = sample(
-        pictures_in(options.folder, grey=True), PATCHES + HELD_OUT, np.random.default_rng(0)
-    )
-    compare_coding(patches[:PATCHES], options.jobs)
-    compare_learning(patches[:PATCHES], patches[PATCHES:], options.jobs)
+    pictures, random = pictures_in(options.folder, grey=True), np.random.default_rng(0)
+    if options.unseen:
+        others = pictures_in(options.unseen, grey=True)
+    elif len(pictures) > 1:
+        others = pictures[::3]
+        del pictures[::3]
+    else:
+        parser.error("give more than one picture, or --unseen")
+    patches, own = np.split(sample(pictures, PATCHES + HELD_OUT, random), [PATCHES])
+    compare_coding(patches, options.jobs)
+    compare_learning(pictures, patches, own, sample(others, HELD_OUT, random), options.jobs)
 
 
 if __name__ == "__main__":
