@@ -11,6 +11,7 @@ from bksvd_cli.kernels.lanes import aligned_zeros
 from bksvd_cli.model.noise.estimate import estimate_groups
 from bksvd_cli.model.sparse.learning import TrainingPatches
 from bksvd_cli.restore.adapt import training_patches
+from bksvd_cli.restore.mosaic import packed
 from bksvd_cli.restore.sampling import median_and_contrast, sample_parts
 from bksvd_cli.settings import NoiseKind
 
@@ -41,7 +42,10 @@ def _greys(frame: Frame, spans: list[slice]) -> Iterator[tuple[Doubles, Flags | 
 
 
 def sources_in(series: Series, sigma: float | None, seed: int) -> Iterator[GreySample]:
-    """The grey pictures of a series that are not blank. Their noise is measured unless given."""
+    """The grey pictures of a series that are not blank. Their noise is measured unless given.
+
+    A mosaic stays one grey picture, because `denoise` codes it so.
+    """
     parts = sample_parts(series, seed)
     for planes in zip(*(list(_greys(part, series.spans)) for part in parts), strict=True):
         values = np.concatenate([p.ravel() if seen is None else p[seen] for p, seen in planes])
@@ -50,15 +54,18 @@ def sources_in(series: Series, sigma: float | None, seed: int) -> Iterator[GreyS
         median, contrast = median_and_contrast(values)
         noise = sigma or 0.0
         if sigma is None and len(values) >= LEAST_NOISE_PIXELS:
-            noise = _noise_of(planes)
+            noise = _noise_of(planes, mosaic=bool(series.mosaic))
         unit = sigma or max(noise, MODEL_ERROR * contrast)
         scaled = ((np.clip((p - median) / unit, -LARGEST, LARGEST), seen) for p, seen in planes)
         yield GreySample([(plane.astype(np.float32), seen) for plane, seen in scaled], unit, noise)
 
 
-def _noise_of(planes: tuple[tuple[Doubles, Flags | None], ...]) -> float:
-    parts = [Frame(p[..., None], None if seen is None else ~seen[..., None]) for p, seen in planes]
-    return estimate_groups(parts, None, NoiseKind.WHITE)[0].channels[0].sigma
+def _noise_of(planes: tuple[tuple[Doubles, Flags | None], ...], *, mosaic: bool) -> float:
+    """A mosaic's colours are measured apart, or its pattern would pass for noise."""
+    marked = (plane if seen is None else np.where(seen, plane, np.nan) for plane, seen in planes)
+    parts = [Frame(packed(plane, np.nan) if mosaic else plane[..., None]) for plane in marked]
+    groups = estimate_groups(parts, None, NoiseKind.WHITE)
+    return math.sqrt(np.mean([c.sigma**2 for group in groups for c in group.channels]))
 
 
 class Reservoir:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from bksvd_cli.model.sparse.learning import TrainingPatches, rounds_of
 from bksvd_cli.model.sparse.schedules import PATCHES, training_max_atoms, training_schedule
 from bksvd_cli.reports import Progress, no_progress
 from bksvd_cli.restore.inpaint.damage import with_damage
-from bksvd_cli.restore.mosaic import as_cells, masks_of_cells
+from bksvd_cli.restore.mosaic import with_pattern
 from bksvd_cli.restore.train.reservoir import Reservoir, sources_in
 from bksvd_cli.settings import TrainSettings
 
@@ -103,9 +103,8 @@ def learn(
         raise UsageError(f"--patches can be at most {MOST_SAMPLES // size**2} at this patch size.")
     reservoir, squares = Reservoir(capacity, size, settings.seed), np.zeros(2)
     for series, masks in sources:
-        cells, masks = replace(as_cells(series), cells=False), masks_of_cells(series, masks)
-        seen = cells if masks is None else with_damage(cells, masks)
-        for source in sources_in(seen, settings.sigma, settings.seed):
+        seen = series if masks is None else with_damage(series, masks)
+        for source in sources_in(with_pattern(seen, None), settings.sigma, settings.seed):
             squares += reservoir.offer(source) * np.square([source.unit, source.sigma])
     if not reservoir.offered:
         raise ImageError(

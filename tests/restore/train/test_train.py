@@ -4,14 +4,26 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import skimage.data
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bksvd_cli import train
+from bksvd_cli import denoise, train
 from bksvd_cli.errors import ImageError, UsageError
+from bksvd_cli.frames import Frame, Series
+from bksvd_cli.model.cells import apart
 from bksvd_cli.restore.train.reservoir import GreySample, Reservoir
-from tests.scenes.photographs import photograph, with_noise
+from bksvd_cli.restore.train.trainer import learn
+from bksvd_cli.settings import TrainSettings
+from tests.scenes.photographs import error, photograph, with_noise
 
 SMALL = {"atoms": 32, "patch_size": 6, "patches": 3000}
+
+
+def mosaic(colour):
+    """Behind an RGGB filter that passes more green. Odd sides cut the last cells."""
+    colour = colour[40:295, 120:373] * [0.5, 1, 0.65]
+    rows, columns = np.indices(colour.shape[:2])
+    return colour[rows, columns, rows % 2 + columns % 2]
 
 
 def test_it_converges_and_reports_its_figures():
@@ -60,6 +72,30 @@ def test_what_is_under_the_mask_or_not_finite_is_not_read():
     expected = train(np.where(mask, np.nan, clean), **options).atoms
     assert_array_equal(train(np.where(mask, 1e30, clean), mask=mask, **options).atoms, expected)
     assert_array_equal(train([clean * ~mask], mask=[mask], **options).atoms, expected)
+
+
+@pytest.mark.parametrize("damage", [0, 0.01])
+def test_a_mosaic_is_found_without_its_tags_and_its_pattern_is_no_noise(damage):
+    noisy = with_noise(mosaic(skimage.data.coffee()), 3)
+    mask = np.random.default_rng(1).random(noisy.shape) < damage
+    noisy[mask] = 1e6
+    tagged = Series.of([Frame(noisy[..., None])], mosaic="RGGB")
+    expected = learn([(tagged, [mask])], TrainSettings(iterations=2, **SMALL))
+    found = train(noisy, mask=mask, iterations=2, **SMALL)
+    assert_array_equal(found.atoms, expected.atoms)
+    assert found.sigma == pytest.approx(3, rel=0.2)
+
+
+def test_atoms_of_a_mosaic_follow_its_pattern_as_denoising_needs():
+    taught, clean = mosaic(skimage.data.coffee()), mosaic(skimage.data.astronaut())
+    tagged = Series.of([Frame(taught[..., None])], mosaic="RGGB")
+    whole = learn([(tagged, None)], TrainSettings(atoms=64, patches=10_000))
+    parts = train(list(apart(taught[1:, 1:])), atoms=64, patches=10_000)
+    errors = [
+        error(denoise(with_noise(clean, 10), dictionary=atoms, quality="fast"), clean)
+        for atoms in (whole, parts)
+    ]
+    assert errors[0] < 0.9 * errors[1]
 
 
 def test_it_goes_on_from_a_dictionary():
