@@ -2,7 +2,7 @@
 
 FOLDER holds the test pictures as PNG; the paper's are Barbara, Boat, Lena and Peppers at 512x512.
 Each experiment's docstring, which is printed above its result, says what is assumed where the paper
-is silent. All of them take about a quarter of an hour of one core.
+is silent. All of them take about ten minutes of one core.
 """
 
 import argparse
@@ -37,7 +37,7 @@ from tests.scenes.planted import as_examples, as_rows, random_atoms, sparse_code
 SIGMAS = (5, 10, 15, 20, 25, 50)
 MISSING = (25, 50, 75)
 BUSIEST = 4096  # Patches taken from each training picture (Sec. VI-B).
-CLEAN_LEVEL = 4  # Of 255: the least noise that they are coded at, as in `train`.
+CLEAN_LEVEL = 4  # Of 255: the least noise that they are coded at.
 BUNDLED = (
     "astronaut",
     "brick",
@@ -114,14 +114,12 @@ def synthetic(patches, atoms, used):
 def denoised(data, name, sigma, method, given=None):
     """A half-size picture's result, the noise found, and the share of non-zero coefficients."""
     noisy = with_noise(shrunk(data.pictures[name]), sigma, seed=sigma)
-    if method == "fast":
-        return bksvd_cli.denoise(noisy, quality="fast"), None, None
     series, _ = as_series(noisy)
     with threads(None):
         denoiser = Denoiser.fit(series, DenoiseSettings(method=Method(method), sigma=given))
         result = denoiser.restore(series.read(0)).pixels[..., 0]
-    some = patches_of(noisy / denoiser.levels.sigma)[::7]
-    used = sum(map(np.count_nonzero, coefficients(denoiser.fitted[0].coder, some)))
+    some = patches_of(noisy / denoiser.found.model.sigma)[::7]
+    used = sum(map(np.count_nonzero, coefficients(denoiser.coders[0].coder, some)))
     return result, denoiser.sigma, used / len(some) / 256
 
 
@@ -149,12 +147,13 @@ def inpainted(data, name, percent, method, from_clean):
     return clean, damaged, bksvd_cli.inpaint(damaged, mask, method=method, dictionary=dictionary)
 
 
-def print_scores(label, method, pairs, published="", extras=None):
-    results = [scores(*pair) for pair in pairs]
-    cells = [f"{decibels:.2f} / {similarity:.2f}" for decibels, similarity in results]
-    if extras and None not in extras:
-        cells = [f"{cell} / {extra:.3f}" for cell, extra in zip(cells, extras, strict=True)]
-    print_row(label, method, *cells, f"{np.mean(results, axis=0)[0]:.2f}", published)
+def print_scores(label, method, rows, published=""):
+    """A row of figures for each picture, PSNR first, and then their means."""
+    cells = (
+        " / ".join([f"{decibels:.2f}", *(f"{value:.3f}" for value in rest)])
+        for decibels, *rest in (*rows, np.mean(rows, axis=0))
+    )
+    print_row(label, method, *cells, published)
 
 
 def save(data, figure, number):
@@ -192,10 +191,11 @@ def table_1(data):
 
 
 def table_2(data):
-    """Table II: the noise that eq. 53 finds in Lena, on the runs of Table V."""
-    print_header("Sigma", "greedy", "sequential", "Paper")
+    """Table II: the noise that eq. 53 finds, on the runs of Table V. The paper's is for Lena."""
+    runs = [*((name, "greedy") for name in data.pictures), (data.lena, "sequential")]
+    print_header("Sigma", *map(", ".join, runs), "Paper")
     for sigma, published in zip(SIGMAS, PUBLISHED["II"], strict=True):
-        found = (denoised(data, data.lena, sigma, method)[1] for method in ("greedy", "sequential"))
+        found = (denoised(data, name, sigma, method)[1] for name, method in runs)
         print_row(sigma, *(f"{level:.2f}" for level in found), published)
 
 
@@ -216,7 +216,8 @@ def table_4(data):
     Assumed: half size, and the dictionary of Table VI.
     """
     print_header("Sigma", "greedy's dictionary", "Paper")
-    clean, omp = shrunk(data.pictures[data.lena]), Inference(Method.KSVD, noise=1e-3)
+    # No noisy patch gets down to this level. Far lower, the coder would leave patches as they are.
+    clean, omp = shrunk(data.pictures[data.lena]), Inference(Method.KSVD, noise=1.0)
     coder = PaperCoder(clean_dictionary(data, "greedy"), omp, max_atoms=3)
     for sigma, published in zip(SIGMAS, PUBLISHED["IV"], strict=True):
         result = code_plane(with_noise(clean, sigma, seed=sigma), coder, Grid(), weighted=False)
@@ -227,9 +228,9 @@ def table_5(data):
     """Table V: denoising, as PSNR / SSIM / share of non-zero coefficients.
 
     Assumed: the pictures are halved by bicubic interpolation, the noise is not clipped and the
-    result is, and SSIM has Gaussian weights. `greedy` and `fast` (the tuned method) are blind.
+    result is, and SSIM has Gaussian weights. `greedy` is not told sigma.
     """
-    print_header("Sigma", "Method", *data.pictures, "Mean PSNR", "Paper")
+    print_header("Sigma", "Method", *data.pictures, "Mean", "Paper")
     truths = [shrunk(picture) for picture in data.pictures.values()]
     for sigma, published in zip(SIGMAS, PUBLISHED["V"], strict=True):
         blind = [denoised(data, name, sigma, "greedy") for name in data.pictures]
@@ -238,21 +239,35 @@ def table_5(data):
             "greedy": blind,
             "ksvd, eq. 53's sigma": [denoised(data, n, sigma, "ksvd", found[n]) for n in found],
             "ksvd, true sigma": [denoised(data, n, sigma, "ksvd", sigma) for n in found],
-            "fast": [denoised(data, name, sigma, "fast") for name in found],
         }
         for method, runs in rows.items():
-            results, _, shares = zip(*runs, strict=True)
-            pairs = zip(truths, results, strict=True)
-            print_scores(sigma, method, pairs, published if method == "greedy" else "", shares)
+            figures = [
+                (*scores(clean, result), share)
+                for clean, (result, _, share) in zip(truths, runs, strict=True)
+            ]
+            print_scores(sigma, method, figures, published if method == "greedy" else "")
+
+
+def tuned(data):
+    """The default method on the pictures of Table V, as PSNR / SSIM. It is not told sigma."""
+    print_header("Sigma", "Quality", *data.pictures, "Mean", "Paper")
+    truths = [shrunk(picture) for picture in data.pictures.values()]
+    for sigma, published in zip(SIGMAS, PUBLISHED["V"], strict=True):
+        for quality in ("fast", "balanced"):
+            figures = [
+                scores(clean, bksvd_cli.denoise(with_noise(clean, sigma, sigma), quality=quality))
+                for clean in truths
+            ]
+            print_scores(sigma, quality, figures, published)
 
 
 def print_inpainting(data, table, from_clean):
-    print_header("Missing (%)", "Method", *data.pictures, "Mean PSNR", "Paper")
+    print_header("Missing (%)", "Method", *data.pictures, "Mean", "Paper")
     for percent, published in zip(MISSING, PUBLISHED[table], strict=True):
         for method in ("greedy", "ksvd"):
             runs = (inpainted(data, name, percent, method, from_clean) for name in data.pictures)
-            pairs = ((clean, result) for clean, _, result in runs)
-            print_scores(percent, method, pairs, published if method == "greedy" else "")
+            figures = [scores(clean, result) for clean, _, result in runs]
+            print_scores(percent, method, figures, published if method == "greedy" else "")
 
 
 def table_6(data):
@@ -287,13 +302,28 @@ def table_8(data):
         print_row("x".join(map(str, noisy.shape)), atoms, *seconds, published)
 
 
+def variational(data):
+    """Sec. IV, for which the paper has no results: the middle 128x128 of Lena at sigma 25."""
+    print_header("Method", "--update-coefficients", "PSNR", "CPU seconds")
+    lena = data.pictures[data.lena]
+    top, left = (max(side - 128, 0) // 2 for side in lena.shape)
+    clean = lena[top : top + 128, left : left + 128]
+    noisy = with_noise(clean, 25, seed=25)
+    for method, refits in (("variational", False), ("greedy", False), ("greedy", True)):
+        options = {"method": method, "update_coefficients": refits, "jobs": 1}
+        bksvd_cli.denoise(noisy[:16, :16], iterations=1, **options)  # Compiles.
+        start = time.process_time()
+        decibels = psnr(clean, bksvd_cli.denoise(noisy, **options))
+        print_row(method, refits, f"{decibels:.2f}", f"{time.process_time() - start:.1f}")
+
+
 def figure_1(data):
     """Figure 1: CPU seconds to code as many synthetic patches as a picture has.
 
     Assumed: the data of Table I, with 5 atoms a patch.
     """
     methods, counts = (Method.SEQUENTIAL, Method.GREEDY), (128, 192, 256)
-    print_header("ImageFile", "Method", *(f"K = {count}" for count in counts))
+    print_header("Picture", "Method", *(f"K = {count}" for count in counts))
     figure = Figure((12, 4), layout="constrained")
     for axes, side in zip(figure.subplots(1, 3), (128, 256, 512), strict=True):
         seconds = {method: [] for method in methods}
@@ -363,13 +393,14 @@ def figure_5(data):
 TABLES = table_1, table_2, table_3, table_4, table_5, table_6, table_7, table_8
 FIGURES = figure_1, figure_2, figure_3, figure_4, figure_5
 EXPERIMENTS = dict(zip([*PUBLISHED, *"12345"], TABLES + FIGURES, strict=True))
+EXPERIMENTS |= {"tuned": tuned, "variational": variational}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--training", help="clean PNG pictures (default: nine of scikit-image's)")
-    parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, help="tables, and figures")
+    parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, help="default: all")
     parser.add_argument("--output", type=Path, default=Path("out/paper"), help="for the figures")
     options = parser.parse_args()
     names = [path.stem for path in sorted(options.folder.glob("*.png"))]
