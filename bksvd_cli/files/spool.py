@@ -1,79 +1,83 @@
-"""Where finished regions wait until their file is written: in memory, or else on disk."""
+"""Where finished regions wait until they are needed: the first few in memory, the rest on disk."""
 
-import math
 import tempfile
-from collections.abc import Iterator, Sequence
+import threading
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from bksvd_cli.files.planes import Layout, Raster
+from bksvd_cli.files.blocks import cells_of
 from bksvd_cli.frames import Box, Samples
 
-STILL_BYTES, STACK_BYTES = 2**28, 2**25  # The most that waits in memory.
+HELD_BYTES = 2**23  # A run has a spool for each output and check, and a batch has several runs.
+HELD_WITHOUT_FOLDER = 2**27  # For a pipe: the system's temporary folder may be small or read-only.
+CELL = 1024  # Pieces are listed by cell, so that finding them does not slow as the picture grows.
+
+
+class _Piece(NamedTuple):
+    """`held` is its samples, or where in the file they start."""
+
+    box: Box
+    held: Samples | int
+    pixel: tuple[int, ...]
+    dtype: np.dtype[Any]
 
 
 class Spool:
-    """The arrays of each plane's `Raster`, put and read back by region."""
+    """Arrays under any keys, put and read back by region, from any thread."""
 
-    def __init__(self, layouts: Sequence[Layout], folder: Path | None, *, with_kept: bool) -> None:
-        self._layouts, self._with_kept = layouts, with_kept
-        room = STILL_BYTES if len(layouts) == 1 else STACK_BYTES
-        fits = sum(layout.nbytes for layout in layouts) <= room
-        # Not a memory map, whose pages would count as the process's own.
-        self._file = None if fits else tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._held: dict[tuple[int, str], Samples] = {}
-        self._starts: dict[tuple[int, str], int] = {}
-        self._end = 0
+    def __init__(self, folder: Path | None) -> None:
+        self._folder, self._room = folder, HELD_BYTES if folder else HELD_WITHOUT_FOLDER
+        self._file: BinaryIO | None = None  # Not a memory map, whose pages count as the process's.
+        self._pieces: dict[Hashable, list[_Piece]] = defaultdict(list)
+        self._lock, self._end = threading.Lock(), 0
 
     def close(self) -> None:
-        self._held.clear()
+        self._pieces.clear()
         if self._file:
             self._file.close()
 
-    def _arrays(self, plane: int) -> Iterator[tuple[str, tuple[int, ...], np.dtype[Any]]]:
-        """The name of each, the shape of one of its pixels, and its type."""
-        layout = self._layouts[plane]
-        yield "pixels", (layout.channels,), layout.dtype
-        if layout.alphas:
-            yield "alpha", (layout.alphas,), layout.dtype
-        if self._with_kept:
-            yield "kept", (), np.dtype(np.bool_)
+    def put(self, key: Hashable, box: Box, part: Samples) -> None:
+        """Each pixel must come once, and `part` must not be changed afterwards."""
+        part = np.ascontiguousarray(part)
+        with self._lock:
+            self._room -= part.nbytes
+            held = part if self._room >= 0 else self._write(part)
+            for cell in _cells(key, box):
+                self._pieces[cell].append(_Piece(box, held, part.shape[2:], part.dtype))
 
-    def put(self, plane: int, box: Box, raster: Raster) -> None:
-        shape = self._layouts[plane].shape
-        for name, pixel, dtype in self._arrays(plane):
-            part, key = getattr(raster, name), (plane, name)
-            if self._file:
-                if key not in self._starts:
-                    self._starts[key] = self._end
-                    self._end += math.prod((*shape, *pixel)) * dtype.itemsize
-                for run in self._runs(key, box, np.ascontiguousarray(part)):
-                    self._file.write(run)
-            elif box.shape == shape:
-                self._held[key] = part
-            else:
-                if key not in self._held:
-                    self._held[key] = np.empty((*shape, *pixel), dtype)
-                self._held[key][box.slices] = part
+    def get(self, key: Hashable, box: Box) -> Samples:
+        """A region that has been put in full. It may be shared, so do not write to it."""
+        near = {piece.box: piece for cell in _cells(key, box) for piece in self._pieces[cell]}
+        parts = [(part, piece) for piece in near.values() if (part := piece.box.overlap(box))]
+        if len(parts) == 1:
+            return self._read(*parts[0])
+        _, first = parts[0]
+        joined = np.empty((*box.shape, *first.pixel), first.dtype)
+        for part, piece in parts:
+            joined[part.within(box).slices] = self._read(part, piece)
+        return joined
 
-    def get(self, plane: int, box: Box) -> Raster:
-        arrays = {}
-        for name, pixel, dtype in self._arrays(plane):
-            if self._file:
-                arrays[name] = np.empty((*box.shape, *pixel), dtype)
-                for run in self._runs((plane, name), box, arrays[name]):
-                    self._file.readinto(run)
-            else:
-                arrays[name] = self._held[plane, name][box.slices]
-        return Raster(**arrays)
+    def _write(self, part: Samples) -> int:
+        self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        start = self._file.seek(self._end)
+        self._end += self._file.write(part.data)
+        return start
 
-    def _runs(self, key: tuple[int, str], box: Box, part: Samples) -> Iterator[memoryview]:
-        """The pieces of `part` that are unbroken in the file, each with the file at its start."""
+    def _read(self, part: Box, piece: _Piece) -> Samples:
+        inside = part.within(piece.box)
+        if not isinstance(piece.held, int):
+            return piece.held[inside.slices]
         assert self._file
-        width, pixel_bytes = self._layouts[key[0]].width, part.nbytes // box.area
-        runs = part.reshape(1 if box.shape[1] == width else len(part), -1).view(np.uint8)
-        for row, run in enumerate(runs, box.top):
-            self._file.seek(self._starts[key] + (row * width + box.left) * pixel_bytes)
-            yield run.data
+        rows = np.empty((part.shape[0], piece.box.shape[1], *piece.pixel), piece.dtype)
+        with self._lock:
+            self._file.seek(piece.held + inside.top * rows[0].nbytes)
+            self._file.readinto(rows.data)  # type: ignore[attr-defined]
+        return rows[:, inside.left : inside.right]
+
+
+def _cells(key: Hashable, box: Box) -> Iterator[Hashable]:
+    return ((key, part.top // CELL, part.left // CELL) for part in cells_of(box, (CELL, CELL)))

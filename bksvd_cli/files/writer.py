@@ -25,7 +25,7 @@ class ImageWriter:
         """`folder` has room for the planes that wait; by default, the system's temporary one."""
         self._spec = spec
         layouts = [conversion.target for conversion in spec.conversions]
-        self._spool = Spool(layouts, folder, with_kept=not spec.format.regions)
+        self._spool = Spool(folder)
         self._missing = [layout.box.area for layout in layouts]
         self._untouched = set(range(len(layouts)))
 
@@ -39,10 +39,19 @@ class ImageWriter:
         """Take floats in the input's units for `box` of a frame. Each pixel must come once."""
         plane = self._spec.picture.planes_of[series][frame]
         raster = _stored(self._spec, plane, box, values)
-        self._spool.put(plane, self._spec.output_box(plane, box), raster)
+        for name in self._arrays(plane):
+            self._spool.put((plane, name), self._spec.output_box(plane, box), getattr(raster, name))
         self._missing[plane] -= box.area
         if raster.kept is None or not raster.kept.all():
             self._untouched.discard(plane)
+
+    def _arrays(self, plane: int) -> list[str]:
+        """The parts of its `Raster` that the format's writer may need."""
+        alpha = ["alpha"] if self._spec.conversions[plane].target.alphas else []
+        return ["pixels", *alpha, *([] if self._spec.format.regions else ["kept"])]
+
+    def _region(self, plane: int, box: Box) -> Raster:
+        return Raster(**{name: self._spool.get((plane, name), box) for name in self._arrays(plane)})
 
     def write(self, stream: BinaryIO, stamp: str) -> None:
         """Write to an empty, seekable stream."""
@@ -51,11 +60,11 @@ class ImageWriter:
         spec = self._spec
         if spec.developed:
             whole = spec.conversions[0].target.box
-            picture = spec.picture.developed(lambda: (spec.region(0), self._spool.get(0, whole)))
+            picture = spec.picture.developed(lambda: (spec.region(0), self._region(0, whole)))
             _write_as_it_is(stream, replace(spec.developed, picture=picture), stamp)
             return
         try:
-            output = _output(spec, stamp, self._spool.get, self._untouched)
+            output = _output(spec, stamp, self._region, self._untouched)
             spec.format.codec().write(stream, output)
         except ImageError as error:
             raise FileError(spec.picture.name, error.cause, error.remedy) from error

@@ -27,6 +27,7 @@ EXACT = [
 ]
 TYPES = ("uint8", "uint16", "int16", "int32", "float32", "float64")
 SIDES = st.integers(1, 40)
+ROOM = st.sampled_from([0, 1000, 2**30])  # On disk, in part, or in memory.
 
 
 @st.composite
@@ -54,14 +55,14 @@ def test_samples_survive_every_format_that_declares_room_for_them(format, data):
 
 
 @QUICK
-@given(SIDES, SIDES, st.integers(1, 8), st.sampled_from([PNG, TIFF]), st.booleans(), st.data())
-def test_regions_in_any_order_give_the_same_file(height, width, turn, format, on_disk, data):
+@given(SIDES, SIDES, st.integers(1, 8), st.sampled_from([PNG, TIFF]), ROOM, st.data())
+def test_regions_in_any_order_give_the_same_file(height, width, turn, format, room, data):
     tags = [(274, "H", 1, turn, False)]
     source = tiff(noise(2, height, width, 4), photometric="rgb", extratags=tags)
     crop = data.draw(st.none() | boxes(height, width))
     cell = data.draw(st.tuples(st.integers(7, 40), st.integers(7, 40)))
     expected = rewrite(source, lambda pixels: pixels / 2, format, crop=crop)
-    with open_image(source) as picture, patch.object(spool, "STACK_BYTES", 0 if on_disk else 2**30):
+    with open_image(source) as picture, patch.multiple(spool, HELD_WITHOUT_FOLDER=room, CELL=16):
         spec = output_spec(picture, format, crop=crop)
         parts = [(frame, box) for frame in (0, 1) for box in cells_of(spec.region(0), cell)]
         with ImageWriter(spec) as writer:
