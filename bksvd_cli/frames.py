@@ -104,6 +104,36 @@ class Box(NamedTuple):
         top, left = outer.top, outer.left
         return Box(self.top - top, self.left - left, self.bottom - top, self.right - left)
 
+    def placed_in(self, outer: "Box") -> "Box":
+        """The inverse of `within`."""
+        return self.within(Box(-outer.top, -outer.left, 0, 0))
+
+
+@dataclass(frozen=True)
+class LazyArray:
+    """Samples that are read or computed a region at a time, as they are sliced, on any thread."""
+
+    size: tuple[int, int]
+    read: Callable[[Box], Samples]
+
+    @classmethod
+    def of(cls, change: Callable[..., Samples], *arrays: "Pixels") -> "LazyArray":
+        """`change` must treat each pixel of the `arrays` by itself."""
+        height, width = arrays[0].shape[:2]
+        return cls((height, width), lambda box: change(*(array[box.slices] for array in arrays)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return *self.size, *self[:1, :1].shape[2:]
+
+    def __getitem__(self, index: slice | tuple[slice, slice]) -> Samples:
+        rows, columns = index if isinstance(index, tuple) else (index, slice(None))
+        top, bottom, _ = rows.indices(self.size[0])
+        left, right, _ = columns.indices(self.size[1])
+        return self.read(Box(top, left, bottom, right))
+
+
+Pixels = Samples | LazyArray
 
 NoiseMap = Callable[[int, Box], Floats]
 """Each sample's standard deviation in a region of a frame; it broadcasts to the pixels."""

@@ -1,20 +1,32 @@
 """From a restored frame to stored samples: scaling, rounding and clamping, a band at a time."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from bksvd_cli.files.planes import Layout
-from bksvd_cli.frames import Flags, Frame, Samples
+from bksvd_cli.frames import Flags, Frame, Pixels, Samples
+from bksvd_cli.parallel import ordered_map
 
 BAND_SAMPLES = 2**17  # Temporaries of this size stay in the cache.
+STRIP_SAMPLES = 2**19  # Enough to be worth reading from disk, and handing to a thread.
+
+Answer = TypeVar("Answer")
 
 
-def bands(array: Samples) -> Iterator[slice]:
+def bands(array: Pixels, samples: int = BAND_SAMPLES) -> Iterator[slice]:
     """Slices of rows that cover `array`."""
-    rows = max(1, BAND_SAMPLES // array[0].size)
-    return (slice(top, top + rows) for top in range(0, len(array), rows))
+    height, *row = array.shape
+    rows = max(1, samples // math.prod(row))
+    return (slice(top, top + rows) for top in range(0, height, rows))
+
+
+def map_strips(work: Callable[[slice], Answer], array: Pixels) -> list[Answer]:
+    """The answers for slices of rows that cover `array`, from the pool."""
+    return list(ordered_map(work, bands(array, STRIP_SAMPLES)))
 
 
 def to_type(values: Samples, layout: Layout) -> Samples:
@@ -105,7 +117,8 @@ class Conversion:
             None if mark is None else np.broadcast_to(mark, frame.pixels.shape)
             for mark in (frame.nodata, frame.hidden)
         ]
-        for rows in bands(result):
+
+        def fill(rows: slice) -> None:
             nodata, hidden = (None if mark is None else mark[rows] for mark in marks)
             band = Frame(frame.pixels[rows], nodata, hidden)
             with np.errstate(over="ignore", invalid="ignore"):
@@ -116,6 +129,8 @@ class Conversion:
                 else:
                     opacity = None if alpha is None else alpha[rows, :, :1]
                     out[rows], kept[rows] = self._band(result[rows], band, opacity)
+
+        map_strips(fill, result)
 
     def _band(
         self, result: Samples, frame: Frame, opacity: Samples | None

@@ -72,7 +72,7 @@ class OutputSpec:
         whole = self.crop or conversion.source.box
         upright = Turn.of(self.metadata.orientation).upright_box(box, *conversion.target.shape)
         stored = self.picture.turn.stored_box(upright, *whole.shape)
-        return stored.within(Box(-whole.top, -whole.left, 0, 0))
+        return stored.placed_in(whole)
 
 
 def output_spec(

@@ -109,10 +109,15 @@ class ImageFile:
         contents = Contents([Plane(layout, lambda: develop(*restored()))], self.contents.metadata)
         return ImageFile(self.name, self.format, contents, self.max_pixels)
 
+    def forget(self) -> None:
+        """Free the decoded planes. They are decoded again if they are asked for."""
+        with self._lock:
+            for held in (self._latest, self._latest_std):
+                held.clear()
+
     def close(self) -> None:
         self.contents.close()
-        for held in (self._latest, self._latest_std):  # A cycle through the series would hold them.
-            held.clear()
+        self.forget()  # A cycle through the series would hold them.
 
     def region(self, plane: int, box: Box) -> Frame:
         """A region of a plane, as restoration takes it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,7 +16,7 @@ from bksvd_cli.files.output_spec import OutputSpec, output_spec
 from bksvd_cli.files.planes import Contents, Layout, Output, Plane, Raster
 from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.files.spool import Spool
-from bksvd_cli.frames import Box, Samples
+from bksvd_cli.frames import Box, Pixels, Samples
 
 
 class ImageWriter:
@@ -61,13 +62,10 @@ class ImageWriter:
         if spec.developed:
             whole = spec.conversions[0].target.box
             picture = spec.picture.developed(lambda: (spec.region(0), self._region(0, whole)))
-            _write_as_it_is(stream, replace(spec.developed, picture=picture), stamp)
-            return
-        try:
-            output = _output(spec, stamp, self._region, self._untouched)
-            spec.format.codec().write(stream, output)
-        except ImageError as error:
-            raise FileError(spec.picture.name, error.cause, error.remedy) from error
+            read = partial(picture.read_region, 0)
+            _write_as_it_is(stream, replace(spec.developed, picture=picture), stamp, read)
+        else:
+            _write(stream, spec, _output(spec, stamp, self._region, self._untouched))
 
 
 class StoreWriter:
@@ -97,12 +95,15 @@ def _not_held(plane: int, box: Box) -> Raster:
 
 def _stored(spec: OutputSpec, plane: int, box: Box, values: Samples) -> Raster:
     """Restored values as the samples of the output, in its orientation."""
-    conversion, picture = spec.conversions[plane], spec.picture
-    source = picture.read_region(plane, box)
-    before = picture.as_frame(plane, source)
+    return _converted(spec, plane, spec.picture.read_region(plane, box), values)
+
+
+def _converted(spec: OutputSpec, plane: int, source: Raster, values: Samples) -> Raster:
+    conversion, before = spec.conversions[plane], spec.picture.as_frame(plane, source)
     if values.shape != before.pixels.shape:
         raise ValueError(f"need values shaped {before.pixels.shape}, not {values.shape}")
-    pixels, kept = np.empty(values.shape, conversion.target.dtype), np.empty(box.shape, np.bool_)
+    pixels = np.empty(values.shape, conversion.target.dtype)
+    kept = np.empty(values.shape[:2], np.bool_)
     conversion.store(values, before, source.alpha, pixels, kept)
     return Raster(pixels, conversion.alpha(source.alpha), kept=kept).map(spec.turned)
 
@@ -129,18 +130,33 @@ def _output(
     )
 
 
-def write_figure(stream: BinaryIO, pixels: Samples, stamp: str, format: Format = PNG) -> None:
+def _write(stream: BinaryIO, spec: OutputSpec, output: Output) -> None:
+    try:
+        spec.format.codec().write(stream, output)
+    except ImageError as error:
+        raise FileError(spec.picture.name, error.cause, error.remedy) from error
+
+
+def write_figure(stream: BinaryIO, pixels: Pixels, stamp: str, format: Format = PNG) -> None:
     """Write 8-bit grey (height, width) or colour (height, width, 3 or 4) with only a stamp."""
-    pixels = np.atleast_3d(pixels)
-    layout = Layout.plain(*pixels.shape)
-    figure = ImageFile(
-        "the figure", PNG, Contents([Plane(layout, lambda: Raster.split(pixels, layout))])
-    )
-    _write_as_it_is(stream, output_spec(figure, format), stamp)
+    height, width, *samples = pixels.shape
+    layout = Layout.plain(height, width, samples[0] if samples else 1)
+
+    def read(box: Box) -> Raster:
+        part = replace(layout, height=box.shape[0], width=box.shape[1])
+        return Raster.split(pixels[box.slices], part)
+
+    figure = ImageFile("the figure", PNG, Contents([Plane(layout, partial(read, layout.box))]))
+    _write_as_it_is(stream, output_spec(figure, format), stamp, read)
 
 
-def _write_as_it_is(stream: BinaryIO, spec: OutputSpec, stamp: str) -> None:
-    with ImageWriter(spec) as writer:
-        box = spec.region(0)
-        writer.put(0, 0, box, spec.picture.region(0, box).pixels)
-        writer.write(stream, stamp)
+def _write_as_it_is(
+    stream: BinaryIO, spec: OutputSpec, stamp: str, read: Callable[[Box], Raster]
+) -> None:
+    def region(plane: int, box: Box) -> Raster:
+        source = read(spec.input_box(plane, box))
+        if spec.conversions[plane].retypes:
+            return _converted(spec, plane, source, source.pixels)
+        return source.map(spec.turned)
+
+    _write(stream, spec, _output(spec, stamp, region))

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from bksvd_cli.frames import Floats
+from bksvd_cli.parallel import ordered_map
 
-STRIP_PIXELS = 250_000  # Sums are taken in float64, a strip at a time.
+STRIP_PIXELS = 100_000  # Sums are taken in float64, a strip at a time.
 
 
 class ResidualMoments:
@@ -17,16 +18,26 @@ class ResidualMoments:
         self._energy = self._neighbours = self._pair_energy = 0.0
 
     def add(self, residual: Floats) -> None:
-        """Count one (height, width, channels) plane."""
+        """Count one (height, width, channels) region. Pairs across its edge are left out."""
         step = max(STRIP_PIXELS // residual.shape[1], 1)
-        for top in range(0, len(residual), step):
-            strip = residual[top : top + step].astype(np.float64)
-            seen = int(np.isfinite(strip).sum())
-            self._samples += seen
-            self._energy += float(np.nansum(strip**2))
-            for one, next_one in ((strip[1:], strip[:-1]), (strip[:, 1:], strip[:, :-1])):
-                self._neighbours += float(np.nansum(one * next_one))
-                self._pair_energy += float(np.nansum(one**2 + next_one**2)) / 2
+
+        def sums(top: int) -> tuple[int, float, float, float]:
+            strip = residual[top : top + step + 1]  # With the neighbours of its last row.
+            seen = np.isfinite(strip)
+            values = np.where(seen, strip, 0).astype(np.float64)
+            squares, neighbours, pair_energy = np.square(values), 0.0, 0.0
+            for one, other in ((np.s_[1:], np.s_[:-1]), (np.s_[:step, 1:], np.s_[:step, :-1])):
+                neighbours += float(np.sum(values[one] * values[other]))
+                pairs = squares[one] + squares[other]
+                pair_energy += float(np.sum(pairs * (seen[one] & seen[other]))) / 2
+            return int(seen[:step].sum()), float(squares[:step].sum()), neighbours, pair_energy
+
+        tops = range(0, len(residual), step)
+        for samples, energy, neighbours, pair_energy in ordered_map(sums, tops):
+            self._samples += samples
+            self._energy += energy
+            self._neighbours += neighbours
+            self._pair_energy += pair_energy
 
     @property
     def rms(self) -> float:

@@ -11,9 +11,9 @@ from tests.files.making import noise
 
 def test_a_map_does_not_depend_on_the_users_settings():
     planes = {"": abs(noise(400, 400, 1, dtype="f4"))}
-    usual = draw_deviations(planes)
+    usual = draw_deviations(planes)[:]
     with matplotlib.rc_context({"font.family": "serif", "text.usetex": True, "axes.grid": True}):
-        assert_array_equal(draw_deviations(planes), usual)
+        assert_array_equal(draw_deviations(planes)[:], usual)
 
 
 def test_dollar_signs_are_drawn_as_they_are():

@@ -113,9 +113,9 @@ def test_small_images_run_side_by_side_and_a_large_one_alone():
     assert company == [1] * 4
 
 
-@pytest.mark.parametrize("strip_rows", [1, 5, 100])
-def test_fidelity_in_strips_is_scikit_images(strip_rows, monkeypatch):
-    monkeypatch.setattr(fidelity, "STRIP_PIXELS", 19 * strip_rows)
+@pytest.mark.parametrize("side", [1, 5, 100])
+def test_fidelity_in_blocks_is_scikit_images(side, monkeypatch):
+    monkeypatch.setattr(fidelity, "BLOCK_SIDE", side)
     truth, noise = np.random.default_rng(0).random((2, 23, 19, 3))
     result = truth + noise / 4
     measured = fidelity.Fidelity(peak=1)

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from bksvd_cli.files.figures import layout
-from bksvd_cli.frames import Box, Floats, Samples
+from bksvd_cli.frames import Box, Floats, LazyArray, Pixels, Samples
 
 SIDE = 512  # Of each panel: three across fit a laptop's screen.
 ZOOM = 4  # Of the detail, over the picture or its pixels, whichever is drawn larger.
@@ -54,21 +54,25 @@ def _busiest(interest: Floats, side: int, height: int, width: int) -> Box:
     return Box(top, left, top + rows, left + columns)
 
 
-def draw_plane(
-    before: Samples, after: Samples, *, white: int | None, repaired: bool
-) -> Image.Image:
+def _removed(before: Samples, after: Samples) -> Floats:
+    residual = np.subtract(before, after, dtype=np.float32)
+    residual[~np.isfinite(residual)] = 0
+    return residual
+
+
+def draw_plane(before: Pixels, after: Pixels, *, white: int | None, repaired: bool) -> Image.Image:
     """Six panels for one upright plane of one or three channels.
 
     Values are shown from 0 to `white`, or stretched if it is None. The detail is where most was
     changed if the plane was `repaired`, and else where most is to see.
     """
     height, width = before.shape[:2]
-    residual = np.subtract(before, after, dtype=np.float32)
-    residual[~np.isfinite(residual)] = 0
+    residual = LazyArray.of(_removed, before, after)
     survey = layout.fitted(after, SURVEY_SIDE)
     tone, stretch = (lambda values: values / white, "") if white else _stretch(survey)
     if repaired:
-        interest = layout.fitted((before != after).any(axis=2, keepdims=True), SURVEY_SIDE)[..., 0]
+        changed = LazyArray.of(lambda old, new: (old != new).any(2, keepdims=True), before, after)
+        interest = layout.fitted(changed, SURVEY_SIDE)[..., 0]
     else:
         light = np.nan_to_num(tone(survey)).clip(0, 1).mean(axis=2)
         edges = (np.diff(light, axis=axis, prepend=light.take([0], axis)) for axis in (0, 1))
@@ -109,4 +113,4 @@ def _painted(
 def draw_comparison(planes: Mapping[str, Image.Image]) -> Samples:
     """`planes` maps captions to the results of `draw_plane`."""
     blocks = [layout.captioned(plane, caption) for caption, plane in planes.items()]
-    return layout.framed(layout.column(blocks, gap=3 * layout.GAP))
+    return layout.framed(np.asarray(layout.column(blocks, gap=3 * layout.GAP)))[:]

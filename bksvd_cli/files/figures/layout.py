@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from bksvd_cli.files.conversion import bands
-from bksvd_cli.frames import Floats, Samples
+from bksvd_cli.files.conversion import bands, map_strips
+from bksvd_cli.frames import Box, Floats, LazyArray, Pixels, Samples
 
 PAPER, INK = (24, 24, 24), (235, 235, 235)  # Dark, so that the margins do not outshine a night sky.
 GAP = 8
@@ -15,14 +15,20 @@ TOP_PERCENTILE = 99.5  # So that a few outliers do not take a whole scale.
 ENOUGH_SAMPLES = 1_000_000  # For a percentile.
 
 
-def fitted(values: Samples, side: int) -> Floats:
+def fitted(values: Pixels, side: int) -> Floats:
     """(height, width, channels), averaged down or repeated up until its longer side is `side`."""
     height, width = values.shape[:2]
     scale = side / max(height, width)
     size = max(round(width * scale), 1), max(round(height * scale), 1)
     method = Image.Resampling.BOX if scale < 1 else Image.Resampling.NEAREST
-    planes = (np.ascontiguousarray(plane, np.float32) for plane in np.moveaxis(values, 2, 0))
-    return np.dstack([np.asarray(Image.fromarray(plane).resize(size, method)) for plane in planes])
+
+    def resized(part: Samples, rows: int) -> Floats:
+        planes = (np.ascontiguousarray(plane, np.float32) for plane in np.moveaxis(part, 2, 0))
+        images = (Image.fromarray(plane).resize((size[0], rows), method) for plane in planes)
+        return np.dstack(list(map(np.asarray, images)))
+
+    narrow = map_strips(lambda rows: resized(part := values[rows], len(part)), values)
+    return resized(np.concatenate(narrow), size[1])
 
 
 def as_image(levels: Samples) -> Image.Image:
@@ -60,11 +66,21 @@ def captioned(image: Image.Image, text: str) -> Image.Image:
     return column([text_line(text), image], gap=2) if text else image
 
 
-def framed(image: Image.Image) -> Samples:
-    """The finished figure, with a margin, as (height, width, 3) bytes."""
-    sheet = Image.new("RGB", (image.width + 2 * GAP, image.height + 2 * GAP), PAPER)
-    sheet.paste(image, (GAP, GAP))
-    return np.asarray(sheet)
+def framed(*parts: Pixels) -> LazyArray:
+    """The finished figure: (height, width, 3) bytes, one part below the other, with a margin."""
+    places, top = [], GAP
+    for height, width, _ in (part.shape for part in parts):
+        places.append(Box(top, GAP, top + height, GAP + width))
+        top += height + GAP
+
+    def read(box: Box) -> Samples:
+        sheet = np.tile(np.array(PAPER, np.uint8), (*box.shape, 1))
+        for part, place in zip(parts, places, strict=True):
+            if shown := place.overlap(box):
+                sheet[shown.within(box).slices] = part[shown.within(place).slices]
+        return sheet
+
+    return LazyArray((top, max(place.right for place in places) + GAP), read)
 
 
 def number(value: float) -> str:
@@ -78,8 +94,13 @@ def percentiles(values: Samples, shares: Sequence[float]) -> list[float]:
     return np.percentile(finite, shares).tolist() if finite.size else [0.0] * len(shares)
 
 
-def reach(values: Samples) -> float:
+def reach(values: Pixels) -> float:
     """The end of a scale for `values`. Zeros do not count: inpainting leaves most untouched."""
-    step = max(np.count_nonzero(values) // ENOUGH_SAMPLES, 1)
-    rows = values[::step]
-    return percentiles(abs(rows[rows != 0]), [TOP_PERCENTILE])[0]
+    count = sum(map_strips(lambda rows: int(np.count_nonzero(values[rows])), values))
+    step = max(count // ENOUGH_SAMPLES, 1)
+
+    def sample(rows: slice) -> Samples:
+        chosen = values[rows][-rows.start % step :: step]
+        return abs(chosen[chosen != 0])
+
+    return percentiles(np.concatenate(map_strips(sample, values)), [TOP_PERCENTILE])[0]

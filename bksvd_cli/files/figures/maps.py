@@ -9,7 +9,7 @@ from PIL import Image
 
 from bksvd_cli.files.figures import layout
 from bksvd_cli.files.figures.plotting import plotted
-from bksvd_cli.frames import Floats, Samples
+from bksvd_cli.frames import Floats, LazyArray, Pixels, Samples
 
 SMALLEST_SIDE = 384  # Room for the scale's labels.
 SHEET_SIDE = 512  # Of each plane, when a stack's are shown together.
@@ -18,7 +18,7 @@ HEAT, GREYS = "inferno", "gray"  # Brightness rises throughout both, so they als
 SCALE_LINES = 5  # The height of the scale with its labels, in lines of text.
 
 
-def for_sheet(values: Floats, *, alone: bool) -> Floats:
+def for_sheet(values: Pixels, *, alone: bool) -> Pixels:
     """A plane at the size at which it is drawn: its own, unless it is tiny or one of several."""
     side = max(values.shape[:2])
     if alone and side >= SMALLEST_SIDE:
@@ -54,37 +54,43 @@ def _scale(low: float, high: float, colours: str, title: str, width: int) -> Ima
     return Image.fromarray(plotted(width, SCALE_LINES * size, draw, style))
 
 
-def draw_deviations(planes: Mapping[str, Floats]) -> Samples:
+def _pooled(values: Floats) -> Floats:
+    return np.sqrt(np.einsum("ijc,ijc->ij", values, values)[..., None] / values.shape[2])
+
+
+def draw_deviations(planes: Mapping[str, Pixels]) -> LazyArray:
     """`planes` maps captions to (height, width, channels); channels are pooled."""
-    pooled = {
-        caption: np.sqrt(np.einsum("ijc,ijc->ij", values, values)[..., None] / values.shape[2])
-        for caption, values in planes.items()
-    }
+    pooled = {caption: LazyArray.of(_pooled, values) for caption, values in planes.items()}
     return _sheet(pooled, 0, _reach(pooled), HEAT, "Standard deviation")
 
 
-def draw_residuals(planes: Mapping[str, Floats]) -> Samples:
+def draw_residuals(planes: Mapping[str, Pixels]) -> LazyArray:
     """`planes` maps captions to (height, width, 1 or 3); mid grey is no change."""
     reach = _reach(planes)
     return _sheet(planes, -reach, reach, GREYS, "Removed")
 
 
-def _reach(planes: Mapping[str, Floats]) -> float:
+def _reach(planes: Mapping[str, Pixels]) -> float:
     return max(map(layout.reach, planes.values())) or 1.0
 
 
 def _sheet(
-    planes: Mapping[str, Floats],
+    planes: Mapping[str, Pixels],
     low: float,
     high: float,
     colours: str,
     title: str,
-) -> Samples:
-    tiles = [
-        layout.captioned(_painted((values - low) / (high - low), colours), caption)
-        for caption, values in planes.items()
-    ]
-    across = math.ceil(math.sqrt(len(tiles)))
-    grid = layout.column([layout.row(tiles[i : i + across]) for i in range(0, len(tiles), across)])
-    label, width = f"{title}, in the file's units", max(grid.width, SMALLEST_SIDE)
-    return layout.framed(layout.column([grid, _scale(low, high, colours, label, width)]))
+) -> LazyArray:
+    def paint(values: Floats) -> Image.Image:
+        return _painted((values - low) / (high - low), colours)
+
+    grid: Pixels
+    if list(planes) == [""]:  # It has the picture's own size, so it is painted as it is written.
+        grid = LazyArray.of(lambda values: np.asarray(paint(values)), planes[""])
+    else:
+        tiles = [layout.captioned(paint(values[:]), caption) for caption, values in planes.items()]
+        across = math.ceil(math.sqrt(len(tiles)))
+        rows = [layout.row(tiles[i : i + across]) for i in range(0, len(tiles), across)]
+        grid = np.asarray(layout.column(rows))
+    label, width = f"{title}, in the file's units", max(grid.shape[1], SMALLEST_SIDE)
+    return layout.framed(grid, np.asarray(_scale(low, high, colours, label, width)))

@@ -1,11 +1,15 @@
 """--reference: PSNR and SSIM of the result, rounded as it is written."""
 
+from operator import attrgetter
+
 from bksvd_cli.errors import FileError
 from bksvd_cli.files import depths
 from bksvd_cli.files.conversion import to_type
 from bksvd_cli.files.reader import ImageFile
+from bksvd_cli.frames import LazyArray
 from bksvd_cli.model.fidelity import Fidelity
 from bksvd_cli.reports import Result
+from bksvd_cli.run.diagnostics.gathering import Gatherer, frame_in
 from bksvd_cli.run.diagnostics.steps import Step
 
 EIGHT_BIT_WHITE = 255  # The scale on which papers keep their floats.
@@ -33,13 +37,14 @@ def _black_and_white(picture: ImageFile, other: ImageFile) -> tuple[float, float
 
 
 class ReferenceCheck:
-    def __init__(self, picture: ImageFile, reference: ImageFile) -> None:
+    def __init__(self, picture: ImageFile, reference: ImageFile, gatherer: Gatherer) -> None:
         # A reference that does not part its channels has its planes in the picture's order.
         ordered = len(reference.series) == 1 or reference.planes_of == picture.planes_of
         if _structure(reference) != _structure(picture) or not ordered:
             cause = f"it is {_size(reference)}, but {picture.name} is {_size(picture)}"
             raise FileError(reference.name, cause, "Give --reference the clean twin of the input")
-        self._reference = reference
+        reference.begin_reading()
+        self._reference, self._gatherer = reference, gatherer
         black, white = _black_and_white(reference, picture)
         self._peak = white - black
         # A 16-bit or 0-to-1 input can be held against an 8-bit reference, and the reverse.
@@ -53,16 +58,17 @@ class ReferenceCheck:
         self._fidelity = Fidelity(self._peak)
 
     def add(self, step: Step) -> None:
-        picture, conversion = step.spec.picture, step.spec.conversions[0]
-        truth = self._reference.read(picture.planes_of[step.series][step.frame]).pixels
-        truth = picture.to_stored(self._reference.to_upright(truth))
-        truth = truth[step.spec.region(step.series).slices]
-        result = step.after.pixels
+        conversion, values = step.spec.conversions[0], step.after.pixels
         if conversion.target.dtype == conversion.source.dtype:
-            result = to_type(result, conversion.source)
-        self._fidelity.add(result if self._gain == 1 else result * self._gain, truth)
+            values = to_type(values, conversion.source)
+        if (result := self._gatherer.add(step, values)) is None:
+            return
+        if self._gain != 1:
+            result = LazyArray.of(lambda part: part * self._gain, result)
+        self._fidelity.add(result, frame_in(self._reference, step, attrgetter("pixels")))
 
-    def conclude(self, stamp: str, result: Result) -> None:
+    def report(self, result: Result) -> None:
+        self._reference.forget()  # Room for the encoders.
         psnr, ssim = self._fidelity.psnr, self._fidelity.ssim
         result.figures.update(psnr=psnr, ssim=ssim, peak=self._peak)
         result.notes.append(f"PSNR {psnr:.2f} dB, SSIM {ssim:.4f}")

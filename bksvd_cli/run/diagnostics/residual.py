@@ -14,7 +14,7 @@ class ResidualCheck:
 
     def add(self, step: Step) -> None:
         assert step.restorer
-        residual, box = step.residual(), step.spec.region(step.series)
+        residual, box = step.residual(), step.box
         if step.restorer.series.mosaic:
             residual, box = packed(residual, np.nan, box), cells_over(box)
         if (unseen := step.restorer.fitted.seen.read(step.frame, box).unseen()) is not None:
@@ -26,7 +26,7 @@ class ResidualCheck:
             residual[sizes >= least] = np.nan
         self._moments.add(residual)
 
-    def conclude(self, stamp: str, result: Result) -> None:
+    def report(self, result: Result) -> None:
         figures, moments = result.figures["residual"], self._moments
         figures.update(rms=moments.rms, correlation=moments.correlation)
         result.notes.append(

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from bksvd_cli.files.figures import comparison, maps
 from bksvd_cli.files.formats import PNG, TIFF, Format
 from bksvd_cli.files.output_spec import OutputSpec, map_spec
+from bksvd_cli.files.planes import Layout
 from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.files.writer import ImageWriter, write_figure
-from bksvd_cli.frames import Floats, Samples
-from bksvd_cli.reports import Result
-from bksvd_cli.run.diagnostics.steps import Check, Step
+from bksvd_cli.frames import Flags, Floats, Frame, Pixels, Samples
+from bksvd_cli.run.diagnostics.gathering import Gatherer, frame_in
+from bksvd_cli.run.diagnostics.steps import SideOutput, Step
 from bksvd_cli.run.output.delivery import Delivery
 from bksvd_cli.run.tasks import Role, Task
 
@@ -23,9 +26,9 @@ MAP_PLANES, COMPARED_PLANES = 16, 4  # The most planes of a stack that one figur
 
 def side_outputs(
     task: Task, spec: OutputSpec, delivery: Delivery, resources: ExitStack, *, repaired: bool
-) -> list[Check]:
+) -> dict[Role, SideOutput]:
     """`repaired` says that only the masked pixels change."""
-    checks: list[Check] = []
+    sides: dict[Role, SideOutput] = {}
     picture = spec.picture
     for role, values, draw in (
         (Role.UNCERTAINTY, _std, maps.draw_deviations),
@@ -34,27 +37,24 @@ def side_outputs(
     ):
         if not (target := task.writes.get(role)):
             continue
-        format = target.format or TIFF
+        format, folder = target.format or TIFF, partial(delivery.folder, role)
         if format.maps:
-            checks.append(FloatMap(role, map_spec(spec, format), values, delivery, resources))
+            sides[role] = FloatMap(map_spec(spec, format), values, folder, resources)
         else:
             shown = _captions(picture, MAP_PLANES)
-            panel = partial(_map_panel, values, alone=len(shown) == 1)
-            checks.append(Figure(role, format, shown, panel, draw, delivery))
+            values = _viewable_residual if role is Role.RESIDUAL else values
+            panel = partial(_map_panel, alone=len(shown) == 1)
+            sides[role] = Figure(format, shown, values, Gatherer(folder, resources), panel, draw)
     if target := task.writes.get(Role.COMPARE):
-        shown = _captions(picture, COMPARED_PLANES)
-        panel = partial(_comparison_panel, repaired=repaired)
-        checks.append(
-            Figure(
-                Role.COMPARE,
-                target.format or PNG,
-                shown,
-                panel,
-                comparison.draw_comparison,
-                delivery,
-            )
+        sides[Role.COMPARE] = Figure(
+            target.format or PNG,
+            _captions(picture, COMPARED_PLANES),
+            _viewable_result,
+            Gatherer(partial(delivery.folder, Role.COMPARE), resources),
+            partial(_comparison_panel, repaired=repaired),
+            comparison.draw_comparison,
         )
-    return checks
+    return sides
 
 
 def _std(step: Step) -> Floats:
@@ -67,51 +67,45 @@ class FloatMap:
 
     def __init__(
         self,
-        role: Role,
         spec: OutputSpec,
         values: Callable[[Step], Floats],
-        delivery: Delivery,
+        folder: Callable[[], Path | None],
         resources: ExitStack,
     ) -> None:
-        self._role, self._values, self._delivery = role, values, delivery
-        self._writer = cache(
-            lambda: resources.enter_context(ImageWriter(spec, delivery.folder(role)))
-        )
+        self.format, self._values = spec.format, values
+        self._writer = cache(lambda: resources.enter_context(ImageWriter(spec, folder())))
 
     def add(self, step: Step) -> None:
-        box = step.spec.region(step.series)
-        self._writer().put(step.series, step.frame, box, self._values(step))
+        self._writer().put(step.series, step.frame, step.box, self._values(step))
 
-    def conclude(self, stamp: str, result: Result) -> None:
-        self._delivery.write(
-            self._role, partial(self._writer().write, stamp=f"{stamp} {self._role}")
-        )
+    def writer(self, stamp: str) -> Callable[[BinaryIO], None]:
+        return partial(self._writer().write, stamp=stamp)
 
 
+@dataclass
 class Figure:
-    """A picture for people: a panel for each of the `shown` frames, put together by `draw`."""
+    """A picture for people, put together by `draw`.
 
-    def __init__(
-        self,
-        role: Role,
-        format: Format,
-        shown: dict[tuple[int, int], str],
-        panel: Callable[[Step], Any],
-        draw: Callable[[dict[str, Any]], Samples],
-        delivery: Delivery,
-    ) -> None:
-        self._role, self._format, self._shown = role, format, shown
-        self._panel, self._draw, self._delivery = panel, draw, delivery
-        self._panels: dict[str, Any] = {}
+    It has a `panel` for each of the `shown` frames, which is made from the gathered `values`.
+    """
+
+    format: Format
+    shown: dict[tuple[int, int], str]
+    values: Callable[[Step], Samples]
+    gatherer: Gatherer
+    panel: Callable[[Step, Pixels], Any]
+    draw: Callable[[dict[str, Any]], Pixels]
+    _panels: dict[str, Any] = field(default_factory=dict)
 
     def add(self, step: Step) -> None:
-        if (caption := self._shown.get((step.series, step.frame))) is not None:
-            self._panels[caption] = self._panel(step)
+        if (caption := self.shown.get((step.series, step.frame))) is None:
+            return
+        if (plane := self.gatherer.add(step, self.values(step))) is not None:
+            self._panels[caption] = self.panel(step, plane)
 
-    def conclude(self, stamp: str, result: Result) -> None:
-        pixels = self._draw({caption: self._panels[caption] for caption in self._shown.values()})
-        stamp = f"{stamp} {self._role}"
-        self._delivery.write(self._role, lambda out: write_figure(out, pixels, stamp, self._format))
+    def writer(self, stamp: str) -> Callable[[BinaryIO], None]:
+        pixels = self.draw({caption: self._panels[caption] for caption in self.shown.values()})
+        return lambda stream: write_figure(stream, pixels, stamp, self.format)
 
 
 def _captions(picture: ImageFile, most: int) -> dict[tuple[int, int], str]:
@@ -129,31 +123,44 @@ def _captions(picture: ImageFile, most: int) -> dict[tuple[int, int], str]:
     return captions
 
 
-def _view(step: Step, values: Samples, paper: int = 0) -> Samples:
+def _stored(step: Step) -> Layout:
     picture = step.spec.picture
-    colour = picture.series[step.series].colour
-    return picture.to_upright(comparison.viewable(values, colour=colour, paper=paper))
+    return picture.planes[picture.planes_of[step.series][0]].layout
 
 
-def _map_panel(values: Callable[[Step], Floats], step: Step, *, alone: bool) -> Floats:
-    plane = values(step)
-    if values is Step.residual:
-        return maps.for_sheet(_view(step, plane), alone=alone)
-    return maps.for_sheet(step.spec.picture.to_upright(plane), alone=alone)
+def _viewable(step: Step, values: Samples, paper: int) -> Samples:
+    colour = step.spec.picture.series[step.series].colour
+    return comparison.viewable(values, colour=colour, paper=paper)
 
 
-def _comparison_panel(step: Step, *, repaired: bool) -> Any:
-    before, after = step.before.pixels, step.after.pixels
-    if step.before.nodata is not None or step.before.hidden is not None:
-        absent = step.before.unseen()  # Its stored value, such as -9999, would spoil the stretch.
-        if absent is not None:
-            after = np.where(absent & (after == before), np.float32(np.nan), after)
-            before = np.where(absent, np.float32(np.nan), before)
-    picture = step.spec.picture
-    stored = picture.planes[picture.planes_of[step.series][0]].layout
-    return comparison.draw_plane(
-        _view(step, before, stored.white),
-        _view(step, after, stored.white),
-        white=stored.white if stored.dtype == np.uint8 else None,
-        repaired=repaired,
-    )
+def _absent(frame: Frame) -> Flags | None:
+    """Where the stored value, such as -9999, would spoil the stretch."""
+    return None if frame.nodata is None and frame.hidden is None else frame.unseen()
+
+
+def _viewable_residual(step: Step) -> Samples:
+    return _viewable(step, step.residual(), 0)
+
+
+def _viewable_result(step: Step) -> Samples:
+    after = step.after.pixels
+    if (absent := _absent(step.before)) is not None:
+        after = np.where(absent & (after == step.before.pixels), np.float32(np.nan), after)
+    return _viewable(step, after, _stored(step).white)
+
+
+def _map_panel(step: Step, plane: Pixels, *, alone: bool) -> Pixels:
+    return maps.for_sheet(plane, alone=alone)
+
+
+def _comparison_panel(step: Step, after: Pixels, *, repaired: bool) -> Any:
+    stored = _stored(step)
+
+    def viewable(frame: Frame) -> Samples:
+        absent, pixels = _absent(frame), frame.pixels
+        pixels = pixels if absent is None else np.where(absent, np.float32(np.nan), pixels)
+        return _viewable(step, pixels, stored.white)
+
+    white = stored.white if stored.dtype == np.uint8 else None
+    before = frame_in(step.spec.picture, step, viewable)
+    return comparison.draw_plane(before, after, white=white, repaired=repaired)

@@ -1,21 +1,24 @@
 """What a check is given."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 
+from bksvd_cli.files.capabilities import Format
 from bksvd_cli.files.output_spec import OutputSpec
-from bksvd_cli.frames import Floats, Frame, Restored
+from bksvd_cli.frames import Box, Floats, Frame, Restored
 from bksvd_cli.reports import Result
 from bksvd_cli.restore.restorer import Restorer
 
 
 class Step(NamedTuple):
-    """Frame `frame` of series `series`, before and after; both are cut to the region restored."""
+    """One region of frame `frame` of series `series`, before and after."""
 
     spec: OutputSpec
     series: int
     frame: int
+    box: Box
     before: Frame
     after: Restored
     restorer: Restorer | None = None
@@ -31,7 +34,16 @@ class Step(NamedTuple):
 
 class Check(Protocol):
     def add(self, step: Step) -> None:
-        """Take what is needed from one frame. Stacks stream, so the frame must not be kept."""
+        """Take what is needed from one region, and do not keep it. Frames may interleave."""
 
-    def conclude(self, stamp: str, result: Result) -> None:
-        """Write this check's file, and add its figures to `result`."""
+
+class Measure(Check, Protocol):
+    def report(self, result: Result) -> None:
+        """Add its figures."""
+
+
+class SideOutput(Check, Protocol):
+    format: Format
+
+    def writer(self, stamp: str) -> Callable[[BinaryIO], None]:
+        """What writes its file, on any thread."""

@@ -10,7 +10,7 @@ from bksvd_cli.files.noise_models import is_noise_model, write_noise_models
 from bksvd_cli.files.output_spec import output_spec
 from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.files.writer import write_figure
-from bksvd_cli.frames import Frame, Restored, whole_frames
+from bksvd_cli.frames import Frame, Restored
 from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.reports import Progress, Result
 from bksvd_cli.restore.estimate_noise import Measurement
@@ -68,17 +68,16 @@ class _Mapper:
     ) -> None:
         from bksvd_cli.run.diagnostics.side_outputs import side_outputs
 
-        self._spec = output_spec(picture)
-        (self._output,) = side_outputs(task, self._spec, delivery, resources, repaired=False)
+        self._spec, self._delivery = output_spec(picture), delivery
+        self._output = side_outputs(task, self._spec, delivery, resources, repaired=False)[Role.MAP]
 
     def add(self, number: int, measurement: Measurement) -> None:
-        box = self._spec.region(number)
-        for frame, _, stds in whole_frames(measurement.regions(), box):
+        for frame, box, stds in measurement.regions():
             restored = Restored(stds.pixels, stds.pixels)
-            self._output.add(Step(self._spec, number, frame, Frame(stds.pixels), restored))
+            self._output.add(Step(self._spec, number, frame, box, Frame(stds.pixels), restored))
 
     def conclude(self, stamp: str) -> None:
-        self._output.conclude(stamp, Result())
+        self._delivery.write(Role.MAP, self._output.writer(f"{stamp} {Role.MAP}"))
 
 
 def _result(sigma: float, models: Sequence[NoiseModel]) -> Result:

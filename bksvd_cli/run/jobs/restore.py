@@ -1,17 +1,19 @@
 """One file through `denoise` or `inpaint`: read, fit, restore region by region, and write."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from operator import call
 
 from bksvd_cli.errors import FileError, blaming
 from bksvd_cli.files.arranging import is_arranged
 from bksvd_cli.files.output_spec import OutputSpec, lossless_format, output_spec
 from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.files.writer import ImageWriter, StoreWriter
-from bksvd_cli.frames import Box, Tally, whole_frames
+from bksvd_cli.frames import Box, Tally
+from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, Result, part_of, share_of
 from bksvd_cli.restore.restorer import Restorer, refuse_without_values
 from bksvd_cli.run.diagnostics.selection import checks_for
@@ -66,7 +68,8 @@ def _write_outputs(
         progress("Reading", 0)
         spec = _output_spec(job, task, picture, job.depth)
         fits = _fits(job, task, picture, resources)
-        checks = checks_for(job.settings, task, spec, delivery, job.max_pixels, resources)
+        measures, sides = checks_for(job.settings, task, spec, delivery, job.max_pixels, resources)
+        checks = [*measures, *sides.values()]
         stamp = _stamp(job, task)
         picture.begin_reading()  # While another file has the CPUs, and before any folder is made.
         delivery.prepare(as_store=spec.format.store)
@@ -115,10 +118,12 @@ def _write_outputs(
         result.notes.extend(spec.changes)
         if any(tally.guessed for tally in tallies):
             result.notes.append("a hole is so wide that its fill is only a guess")
-        for check in checks:
-            check.conclude(stamp, result)
-        sides = {role: to.label for role, to in task.writes.items() if role is not Role.OUTPUT}
-        result.figures.update({f"{role}_file": label for role, label in sides.items()})
+        for measure in measures:
+            measure.report(result)
+        for role, side in sides.items():
+            delivery.write(role, side.writer(f"{stamp} {role}"))
+        labels = {role: to.label for role, to in task.writes.items() if role is not Role.OUTPUT}
+        result.figures.update({f"{role}_file": label for role, label in labels.items()})
     return result
 
 
@@ -167,16 +172,27 @@ def _restore(
     """Pass each region to the writer and the checks. Count the filled pixels, and each series."""
     filled, tallies, with_std = 0, [Tally()] * len(restorers), Role.UNCERTAINTY in task.writes
     for series, restorer in enumerate(restorers):
-        box, its_progress = spec.region(series), share_of(progress, series, len(restorers))
-        boxes = writer.blocks(series) if isinstance(writer, StoreWriter) else [box]
-        regions = stores.regions_by_block(restorer, boxes, with_std=with_std, progress=its_progress)
-        for frame, place, restored in whole_frames(regions, box) if checks else regions:
-            writer.put(series, frame, place, restored.pixels)
+        its_progress = share_of(progress, series, len(restorers))
+        if isinstance(writer, StoreWriter):
+            regions = stores.regions_by_block(
+                restorer, writer.blocks(series), with_std=with_std, progress=its_progress
+            )
+        else:
+            box = spec.region(series)
+            regions = restorer.regions(box, with_std=with_std, progress=its_progress)
+        for frame, box, restored in regions:
+            takers = [partial(writer.put, series, frame, box, restored.pixels)]
+            if checks:
+                before = restorer.series.read(frame, box)
+                step = Step(spec, series, frame, box, before, restored, restorer)
+                takers += [partial(check.add, step) for check in checks]
+            _side_by_side(takers)
             filled, tallies[series] = filled + restored.filled, tallies[series].plus(restored.tally)
-            for check in checks:
-                before = restorer.series.read(frame, place)
-                check.add(Step(spec, series, frame, before, restored, restorer))
     return filled, tallies
+
+
+def _side_by_side(jobs: Sequence[Callable[[], None]]) -> None:
+    list(ordered_map(call, jobs))
 
 
 def _output_spec(job: RestoreSpec, task: Task, picture: ImageFile, depth: str | None) -> OutputSpec:

@@ -51,7 +51,8 @@ def regions_by_block(
     """The same pixels as `restore` writes, for those who need to see them all."""
     for index, box in enumerate(boxes):
         its_progress = share_of(progress, index, len(boxes))
-        yield from restorer.regions(box, with_std=with_std, progress=its_progress)
+        regions = restorer.regions(box, with_std=with_std, progress=its_progress)
+        yield from whole_frames(regions, box)
 
 
 def restore(

@@ -174,7 +174,7 @@ def _rasters(
 
 
 def _part_of(page: Page, part: Box, box: Box) -> Raster:
-    return page.decode(box.within(Box(-part.top, -part.left, 0, 0)))
+    return page.decode(box.placed_in(part))
 
 
 def _write_pixels(
