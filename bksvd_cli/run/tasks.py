@@ -128,6 +128,9 @@ class CpuGrant(Protocol):
     def computing(self) -> AbstractContextManager[None]:
         """Wait for this image's share of the CPUs, and give `parallel` as many threads."""
 
+    def assisting(self) -> AbstractContextManager[None]:
+        """For reading and writing, which never wait: as much of the share as no job wants."""
+
 
 Spread = Callable[[Callable[[Any], object], Sequence[Any]], Iterable[object]]
 """Has a cluster call a function on each item, and gives something back as each call ends."""

@@ -113,6 +113,15 @@ def test_small_images_run_side_by_side_and_a_large_one_alone():
     assert company == [1] * 4
 
 
+def test_writing_takes_the_cpus_that_no_other_image_has():
+    cpus = Cpus(3, files=2)
+    writing, next_one = SharedCpuGrant(cpus), SharedCpuGrant(cpus)
+    with writing.assisting():
+        assert parallel.thread_count() == 3
+    with next_one.computing(), writing.assisting():
+        assert parallel.thread_count() == 1
+
+
 @pytest.mark.parametrize("side", [1, 5, 100])
 def test_fidelity_in_blocks_is_scikit_images(side, monkeypatch):
     monkeypatch.setattr(fidelity, "BLOCK_SIDE", side)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from bksvd_cli import parallel
 
@@ -30,6 +30,18 @@ class Cpus:
         finally:
             self._free.release(share)
 
+    @contextmanager
+    def holding_spare(self, most: int) -> Iterator[int]:
+        """How many are free now, and not awaited by another job."""
+        with ExitStack() as held:
+            count = 0
+            if self._queue.acquire(blocking=False):
+                while count < most and self._free.acquire(blocking=False):
+                    held.callback(self._free.release)
+                    count += 1
+                self._queue.release()
+            yield count
+
 
 class SharedCpuGrant:
     """The `CpuGrant` of one job."""
@@ -47,4 +59,11 @@ class SharedCpuGrant:
     @contextmanager
     def computing(self) -> Iterator[None]:
         with self._cpus.holding(self._share), parallel.threads(self._share):
+            yield
+
+    @contextmanager
+    def assisting(self) -> Iterator[None]:
+        # The job's own thread runs anyway, so holding a single CPU would only delay another job.
+        most = self._share if self._share > 1 else 0
+        with self._cpus.holding_spare(most) as spare, parallel.threads(spare or 1):
             yield

@@ -52,7 +52,8 @@ def measure_file(job: MeasureSpec, task: Task, grant: CpuGrant, progress: Progre
                     if mapper:
                         mapper.add(number, measurement)
             if mapper:
-                mapper.conclude(job.recipe)
+                with grant.assisting():
+                    mapper.conclude(job.recipe)
         result = _result(pooled_sigma(picture, [model.sigma for model in models]), models)
         delivery.write(Role.OUTPUT, lambda stream: write_noise_models(stream, models))
         delivery.write(Role.PLOT, plot)

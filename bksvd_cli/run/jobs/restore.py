@@ -1,7 +1,8 @@
 """One file through `denoise` or `inpaint`: read, fit, restore region by region, and write."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -17,7 +18,7 @@ from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, Result, part_of, share_of
 from bksvd_cli.restore.restorer import Restorer, refuse_without_values
 from bksvd_cli.run.diagnostics.selection import checks_for
-from bksvd_cli.run.diagnostics.steps import Check, Step
+from bksvd_cli.run.diagnostics.steps import Check, SideOutput, Step
 from bksvd_cli.run.diagnostics.summary import report_denoising, report_stripes
 from bksvd_cli.run.jobs import stores
 from bksvd_cli.run.jobs.opening import (
@@ -104,12 +105,7 @@ def _write_outputs(
             if any(restorer.series.mosaic for restorer in restorers):
                 result.notes.append("colour mosaic")
 
-        progress("Writing", 1)
-        if isinstance(writer, StoreWriter):
-            with blaming(task.writes[Role.OUTPUT].label, "written"):
-                writer.finish()
-        else:
-            delivery.write(Role.OUTPUT, partial(writer.write, stamp=stamp))
+
         warnings = [text for each in fitted for text in each.warnings]
         result.warnings.extend(dict.fromkeys([*remarks, *warnings, *spec.notes]))
         if job.axes is None and is_arranged(picture.contents):
@@ -120,10 +116,13 @@ def _write_outputs(
             result.notes.append("a hole is so wide that its fill is only a guess")
         for measure in measures:
             measure.report(result)
-        for role, side in sides.items():
-            delivery.write(role, side.writer(f"{stamp} {role}"))
         labels = {role: to.label for role, to in task.writes.items() if role is not Role.OUTPUT}
         result.figures.update({f"{role}_file": label for role, label in labels.items()})
+
+        progress("Writing", 1)
+        picture.forget()  # Room for the encoders, and for the next file.
+        with grant.assisting():
+            _write_files(task, spec, writer, sides, delivery, stamp)
     return result
 
 
@@ -191,7 +190,29 @@ def _restore(
     return filled, tallies
 
 
-def _side_by_side(jobs: Sequence[Callable[[], None]]) -> None:
+def _write_files(
+    task: Task,
+    spec: OutputSpec,
+    writer: ImageWriter | StoreWriter,
+    sides: Mapping[Role, SideOutput],
+    delivery: Delivery,
+    stamp: str,
+) -> None:
+    files = [(role, side.format, side.writer(f"{stamp} {role}")) for role, side in sides.items()]
+    if isinstance(writer, StoreWriter):
+        with blaming(task.writes[Role.OUTPUT].label, "written"):
+            writer.finish()
+    else:
+        files.insert(0, (Role.OUTPUT, spec.format, partial(writer.write, stamp=stamp)))
+    # Files in the input's format may copy from its one stream, so they take turns.
+    queues: dict[Role | None, list[Callable[[], None]]] = defaultdict(list)
+    for role, format, write in files:
+        turn = None if format.is_like(spec.picture.format) else role
+        queues[turn].append(partial(delivery.write, role, write))
+    _side_by_side([partial(list, map(call, queue)) for queue in queues.values()])
+
+
+def _side_by_side(jobs: Sequence[Callable[[], object]]) -> None:
     list(ordered_map(call, jobs))
 
 
