@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ImageOps, ImageSequence, PngImagePlugin
 
 from bksvd_cli.files.formats import BMP, GIF, JPEG, PNG, TIFF, WEBP, looks_like_image, split_name
+from bksvd_cli.files.formats.png import deflating
 from bksvd_cli.files.reader import open_image, read_stamp
 from bksvd_cli.frames import Box
 from tests.files.making import (
@@ -61,10 +62,17 @@ def test_double_extensions_stay_together():
 
 @pytest.mark.parametrize("samples", [1, 2, 3, 4])
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
-def test_png_keeps_every_bit(samples, dtype):
+@pytest.mark.parametrize("strip_bytes", [1, 100, 2**20])
+def test_png_keeps_every_bit(samples, dtype, strip_bytes, monkeypatch):
+    monkeypatch.setattr(deflating, "STRIP_BYTES", strip_bytes)
     pixels = noise(9, 14, samples, dtype=dtype)
     back = imagecodecs.png_decode(rewrite(imagecodecs.png_encode(pixels)))
     assert_array_equal(back, pixels.squeeze(), strict=True)
+
+
+def test_a_png_of_a_repeated_pattern_stays_small():
+    pixels = np.tile(noise(60, 20, 3), (1, 30, 1))
+    assert len(rewrite(imagecodecs.png_encode(pixels))) < pixels.size / 10
 
 
 @pytest.mark.parametrize(

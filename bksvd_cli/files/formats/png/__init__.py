@@ -6,12 +6,12 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import BinaryIO, NamedTuple
 
 import imagecodecs
 import numpy as np
 
-from bksvd_cli.files.conversion import bands
 from bksvd_cli.files.formats.animations import Animation, frames_in_time, shows_through
 from bksvd_cli.files.formats.png.chunks import (
     STAMP_KEY,
@@ -20,6 +20,7 @@ from bksvd_cli.files.formats.png.chunks import (
     describe,
     kept_chunks,
 )
+from bksvd_cli.files.formats.png.deflating import deflated
 from bksvd_cli.files.formats.png.frames import FRAME_CONTROL, layers_of
 from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.metadata import DEFAULT_DURATION, first_stamp
@@ -31,9 +32,6 @@ HEADER = struct.Struct(">IIBBBBB")
 PALETTE_TYPE = 3
 SAMPLES_BY_TYPE = {0: 1, 4: 2, 2: 3, 6: 4, PALETTE_TYPE: 3}
 TYPE_BY_SAMPLES = {1: 0, 2: 4, 3: 2, 4: 6}
-UP_FILTER = 2  # One vectorised subtraction, and within a tenth of the size that slow filters reach.
-DEFLATE_LEVEL = 2
-CHUNK_BYTES = 2**20
 LONGEST_DELAY = 2**16 - 1
 
 
@@ -161,15 +159,10 @@ def write(stream: BinaryIO, output: Output) -> None:
         put(b"acTL", struct.pack(">II", frames, output.metadata.plays))
     sequence = iter(range(2**31))
     for index, duration in enumerate(durations):
-        raster = output.read(index)
-        data = memoryview(
-            _compress(raster.pixels if layout.key else raster.joined(), layout, depth)
-        )
         if duration is not None:
             size = layout.width, layout.height
             put(b"fcTL", FRAME_CONTROL.pack(next(sequence), *size, 0, 0, *_delay(duration), 0, 0))
-        for start in range(0, len(data), CHUNK_BYTES):
-            piece = data[start : start + CHUNK_BYTES]
+        for piece in deflated(partial(output.region, index), layout, depth):
             put(*((b"fdAT", next(sequence).to_bytes(4) + piece) if index else (b"IDAT", piece)))
     for chunk in (*after, Chunk(b"IEND", b"")):
         put(*chunk)
@@ -187,22 +180,3 @@ def _durations(output: Output) -> list[float | None]:
 def _delay(milliseconds: float) -> tuple[int, int]:
     seconds = Fraction(min(milliseconds / 1000, LONGEST_DELAY))
     return seconds.limit_denominator(int(LONGEST_DELAY / max(float(seconds), 1))).as_integer_ratio()
-
-
-def _compress(samples: Samples, layout: Layout, depth: int) -> bytes | bytearray:
-    """Filter and deflate. libdeflate does this several times as fast as libpng."""
-    rows = np.ascontiguousarray(samples).reshape(layout.height, -1)
-    if depth < 8:
-        packed = imagecodecs.packints_encode(rows, depth, runlen=layout.width)
-        rows = np.frombuffer(packed, BYTE).reshape(layout.height, -1)
-    elif layout.top is not None:  # Only plain grey has fewer than 8 bits.
-        rows = rows * np.uint8(255 // layout.top)
-    data = bytearray(layout.height + rows.nbytes)
-    filtered = np.frombuffer(data, BYTE).reshape(layout.height, -1)
-    filtered[:, 0] = UP_FILTER
-    above = np.zeros(rows[0].nbytes, BYTE)
-    for band in bands(rows):
-        stored = rows[band].astype(rows.dtype.newbyteorder(">"), copy=False).view(BYTE)
-        filtered[band, 1:] = np.diff(stored, axis=0, prepend=above[None])
-        above = stored[-1]
-    return imagecodecs.deflate_encode(data, DEFLATE_LEVEL)
