@@ -1,4 +1,4 @@
-"""JPEG and MPO. Pillow codes 8 bits and imagecodecs more; segments of metadata are copied whole."""
+"""JPEG and MPO. Pillow and imagecodecs code the pixels; segments of metadata are copied whole."""
 
 import io
 import re
@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from bksvd_cli.files.conversion import STRIP_SAMPLES, bands
 from bksvd_cli.files.formats.jpeg import gain_maps
 from bksvd_cli.files.formats.jpeg.gain_maps import GainMap
 from bksvd_cli.files.formats.jpeg.segments import (
@@ -51,7 +52,7 @@ LOSSLESS_HEADER = 0xC3
 FIRST_ARITHMETIC_HEADER = 0xC9
 PIXELS_PER_BYTE = 512  # Huffman coding spends at least a bit on each 8x8 block.
 MARKER = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
-MODES = {1: "L", 3: "RGB", 4: "CMYK"}
+COLOURS = {1: Colours.GREY, 3: Colours.RGB, 4: Colours.CMYK}
 INDEX_VERSION, INDEX_COUNT, INDEX_ENTRIES = 45056, 45057, 45058
 INDEX_ENTRY = "IIIHH"  # Kind, size, offset, and two dependent pictures.
 VIEW_KINDS = (0x020001, 0x020002, 0x020003)  # Panorama, stereo, multi-angle.
@@ -127,9 +128,9 @@ def _view(data: bytes, budget: PixelBudget) -> ViewHeader:
     if header is None:
         raise damaged("it has no frame header")
     bits, height, width, channels = struct.unpack_from(">BHHB", header.data)
-    if channels not in MODES or not 2 <= bits <= 16:
+    if channels not in COLOURS or not 2 <= bits <= 16:
         raise damaged(f"it declares {channels} channels of {bits} bits")
-    colours = {1: Colours.GREY, 3: Colours.RGB, 4: Colours.CMYK}[channels]
+    colours = COLOURS[channels]
     top = None if bits in (8, 16) else 2**bits - 1
     layout = Layout(height, width, channels, WORD if bits > 8 else BYTE, colours, top=top)
     budget.spend(layout, stored_bytes=len(data))
@@ -187,7 +188,11 @@ def _decode(data: bytes, view: ViewHeader) -> Raster:
     plain = b"".join([START, *map(Segment.encoded, tables), data[located[-1][1] - 4 :]])
     with JpegImageFile(io.BytesIO(plain)) as image:
         image.decodermaxblock = len(plain)  # The arithmetic decoder cannot wait for more data.
-        return Raster.split(np.asarray(image), view.layout)
+        pixels = np.empty((*view.layout.shape, view.layout.channels), BYTE)
+        for rows in bands(pixels, STRIP_SAMPLES):  # At once, Pillow would make two more copies.
+            strip = image.crop((0, rows.start, image.width, min(rows.stop, image.height)))
+            pixels[rows] = np.atleast_3d(np.asarray(strip))
+        return Raster(pixels)
 
 
 def _codes_pixels(segment: Segment) -> bool:
@@ -195,11 +200,11 @@ def _codes_pixels(segment: Segment) -> bool:
 
 
 def _encode(pixels: Samples, layout: Layout, lossless: bool) -> bytes:
-    if layout.bits == 8 and not lossless:
+    if layout.bits == 8 and not lossless and layout.colours is Colours.CMYK:  # Pillow inverts it.
         from PIL import Image
 
-        mode, stream = MODES[layout.channels], io.BytesIO()
-        image = Image.frombuffer(mode, layout.shape[::-1], pixels, "raw", mode, 0, 1)
+        stream = io.BytesIO()
+        image = Image.frombuffer("CMYK", layout.shape[::-1], pixels, "raw", "CMYK", 0, 1)
         image.save(stream, "JPEG", quality=QUALITY, subsampling="4:4:4")
         return stream.getvalue()
     import imagecodecs
