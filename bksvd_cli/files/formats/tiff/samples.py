@@ -23,9 +23,8 @@ from bksvd_cli.files.formats.tiff.pages import (
 )
 from bksvd_cli.files.planes import BYTE, WORD, Colours, Layout, Raster
 from bksvd_cli.frames import Box, Samples
-from bksvd_cli.parallel import ordered_map
 
-STRIP_BYTES, BAND_BYTES = 2**18, 2**24
+STRIP_BYTES, BAND_BYTES = 2**18, 2**23
 JPEG_COMPRESSIONS = (6, 7, 33003, 33007, 34892)  # Their decoders turn YCbCr into RGB.
 # Any other compression is lossy or has no encoder, and becomes deflate. The levels favour speed.
 ENCODERS: dict[int, Callable[[Any], Any]] = {
@@ -179,10 +178,10 @@ def rows_per_strip(layout: Layout) -> int:
     return min(max(STRIP_BYTES // row_bytes, 1), layout.height)
 
 
-def encode(
+def encoders(
     read: Callable[[Box], Raster], layout: Layout, storage: Storage, order: str
-) -> Iterator[bytes]:
-    """The strips or tiles, in the order of the file. They are read a few at a time."""
+) -> Iterator[Callable[[], bytes]]:
+    """What gives each strip or tile, in the order of the file. They are read a few at a time."""
     count = layout.channels + layout.alphas
     alphas = storage.alpha_samples(count)
     places = [index for index in range(count) if index not in alphas] + alphas
@@ -201,7 +200,7 @@ def encode(
                 for block in cells_of(box, (rows, columns)):
                     yield samples[(*block.within(box).slices, layer)]
 
-    return ordered_map(partial(_encode_block, layout, storage, order), blocks())
+    return (partial(_encode_block, layout, storage, order, block) for block in blocks())
 
 
 def _encode_block(layout: Layout, storage: Storage, order: str, block: Samples) -> bytes:

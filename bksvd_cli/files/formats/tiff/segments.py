@@ -11,9 +11,11 @@ import numpy as np
 from bksvd_cli.files.blocks import RecentBlocks, assemble
 from bksvd_cli.files.formats.tiff.pages import UNCOMPRESSED, Photometric
 from bksvd_cli.frames import Box, Samples
+from bksvd_cli.parallel import free_threads
 
 JPEG, LERC = 7, 34887
 OLD_JPEG = 6
+THREADED_BYTES = 2**23  # Worth starting threads for, and read from the file at a time.
 RUN_BYTES = (
     2**20
 )  # Plain strips are read in runs of rows of about this size, however long they are.
@@ -46,7 +48,8 @@ class SegmentReader:
         key = self._key
         if behind or self._sparse or self._jpeg_bands or key.compression == LERC:
             return self.region(Box(0, 0, *key.shaped[2:4]), behind, cached=False)
-        return self._page.asarray(maxworkers=1).reshape(key.shaped)
+        workers = free_threads() if key.nbytes >= THREADED_BYTES else 1
+        return self._page.asarray(maxworkers=workers, buffersize=THREADED_BYTES).reshape(key.shaped)
 
     def region(self, box: Box, behind: int = 0, *, cached: bool = True) -> Samples:
         layers, _, height, width, samples = self._key.shaped

@@ -2,9 +2,11 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
+from operator import call, itemgetter
 from typing import BinaryIO
 
 from bksvd_cli.files import pyramids
@@ -34,6 +36,7 @@ from bksvd_cli.files.metadata.directories import DirectoryWriter, Kind, Tag, fin
 from bksvd_cli.files.metadata.exif import place_maker_note, resolution_tags
 from bksvd_cli.files.planes import Colours, Layout, Output, Raster
 from bksvd_cli.frames import Box
+from bksvd_cli.parallel import ordered_map
 
 CLASSIC_BYTES = 2**32 - 2**27  # Offsets have 32 bits; the rest is room for the directories.
 LZW_GROWTH = 1.5  # The most by which compression enlarges noise.
@@ -69,13 +72,13 @@ def write(stream: BinaryIO, output: Output) -> None:
     place_maker_note(writer, without_previews(pages[0].tags))
 
     written: dict[int, _Written] = {}
-    for index, layout, read, untouched in _rasters(pages, output):
+    for (index, layout, untouched), coded in _coded_pages(pages, output, writer.order):
         page = pages[index]
         tags = kept_tags(page, layout, output, untouched=untouched) if output.native else page.tags
         room = None
         if blocks and written:
             room = writer.append(bytes(writer.table_size(micromanager.TAGS_IN_A_PAGE)))
-        coding = _write_pixels(writer, read, layout, _storage(page, layout, output), page)
+        coding = _write_pixels(writer, coded, layout, _storage(page, layout, output), page)
         written[index] = _Written([*tags, *coding], room)
     offsets = _write_directories(writer, pages, written, output, as_ome)
     if blocks:
@@ -104,7 +107,7 @@ def _write_long_imagej(stream: BinaryIO, native: TiffStructure, output: Output) 
     stream.write(head(len(head(0))))
     for plane in range(len(output.layouts)):
         read = partial(output.region, plane)
-        stream.writelines(samples.encode(read, layout, storage, native.order))
+        stream.writelines(map(call, samples.encoders(read, layout, storage, native.order)))
 
 
 def _new_page(output: Output, plane: int) -> Page:
@@ -177,16 +180,29 @@ def _part_of(page: Page, part: Box, box: Box) -> Raster:
     return page.decode(box.placed_in(part))
 
 
+def _coded_pages(
+    pages: Sequence[Page], output: Output, order: str
+) -> Iterator[tuple[tuple[int, Layout, bool], Iterator[bytes]]]:
+    """`_rasters` with their blocks. Small pages have few, so the pool works across pages."""
+    encoders = (
+        ((index, layout, untouched), encoder)
+        for index, layout, read, untouched in _rasters(pages, output)
+        for encoder in samples.encoders(read, layout, _storage(pages[index], layout, output), order)
+    )
+    blocks = ordered_map(lambda each: (each[0], each[1]()), encoders)
+    return ((page, map(itemgetter(1), its)) for page, its in groupby(blocks, itemgetter(0)))
+
+
 def _write_pixels(
     writer: DirectoryWriter,
-    read: Callable[[Box], Raster],
+    blocks: Iterable[bytes],
     layout: Layout,
     storage: Storage,
     page: Page,
 ) -> list[Tag]:
     """Append the samples, and return the tags that say how they are stored."""
     starts, lengths = [], []
-    for block in samples.encode(read, layout, storage, writer.order):
+    for block in blocks:
         starts.append(writer.append(block, aligned=False))
         lengths.append(len(block))
     return _coding(writer, layout, storage, page, starts, lengths)
