@@ -7,13 +7,14 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, product
 from typing import BinaryIO
 
 import numpy as np
 from astropy.io import fits
 
 from bksvd_cli.files import mosaics
+from bksvd_cli.files.blocks import cells_of
 from bksvd_cli.files.conversion import bands
 from bksvd_cli.files.formats.fits import headers
 from bksvd_cli.files.formats.fits.headers import Scaling
@@ -21,6 +22,7 @@ from bksvd_cli.files.formats.fits.reading import BLOCK_BYTES, COPY_BYTES, FitsSt
 from bksvd_cli.files.planes import Colours, Output
 from bksvd_cli.frames import Frame, Samples
 
+STRIP_PIXELS = 2**20
 GZIP_LEVEL = 1
 GZIP_TIME = np.arange(4, 8)  # Its bytes in a gzip header.
 LOSSLESS_FOR_INTEGERS = ("RICE_1", "GZIP_1", "GZIP_2")
@@ -103,15 +105,17 @@ def _write_picture(
     def stored_planes() -> Iterator[Samples]:
         low, high, untouched = math.inf, -math.inf, True
         for plane in planes:
-            raster, nodata = output.read(plane), output.layouts[plane].nodata
+            layout = output.layouts[plane]
             untouched &= plane in output.untouched
-            for rows in bands(raster.pixels) if stated else ():
-                band = raster.pixels[rows]
-                unseen = Frame(band, None if nodata is None else band == nodata).unseen()
-                if (seen := band if unseen is None else band[~unseen]).size:
-                    low, high = min(low, seen.min().item()), max(high, seen.max().item())
-            for channel in np.moveaxis(raster.pixels, -1, 0):
-                yield scaling.encode(channel)
+            strips = cells_of(layout.box, (max(STRIP_PIXELS // layout.width, 1), layout.width))
+            for channel, box in product(range(layout.channels), strips):
+                strip = output.region(plane, box).pixels[..., channel]
+                if stated:
+                    nodata = None if layout.nodata is None else strip == layout.nodata
+                    unseen = Frame(strip, nodata).unseen()
+                    if (seen := strip if unseen is None else strip[~unseen]).size:
+                        low, high = min(low, seen.min().item()), max(high, seen.max().item())
+                yield scaling.encode(strip)
         for key, value in zip(headers.EXTREMES, (low, high), strict=True):
             if key in stated and not untouched and math.isfinite(value):
                 header[key] = value, header.comments[key]
@@ -122,9 +126,9 @@ def _write_picture(
 def _write_image(
     stream: BinaryIO, header: fits.Header, planes: Iterable[Samples], unit: Unit | None
 ) -> None:
-    """`planes` may change the values of the header's cards as it ends."""
+    """`planes` may come in strips, and may change the values of the header's cards as it ends."""
     if unit and unit.compressed:
-        stream.write(_compressed(header, np.stack(list(planes)), unit))
+        stream.write(_compressed(header, np.concatenate(list(planes)), unit))
         return
     start = stream.tell()
     stream.write(_encoded(header))
@@ -142,7 +146,7 @@ def _compressed(header: fits.Header, stored: Samples, unit: Unit) -> bytes:
     method = unit.hdu.compression_type
     if stored.dtype.kind == "f" or stored.itemsize == 8 or method not in LOSSLESS_FOR_INTEGERS:
         method = "GZIP_2"
-    data = stored.reshape(*unit.shape[:-2], *stored.shape[-2:])
+    data = stored.reshape(*unit.shape[:-2], -1, stored.shape[-1])
     hdu = fits.CompImageHDU(data, header, compression_type=method, quantize_level=0)
     for key in headers.SCALING:  # astropy drops them, taking the data for scaled ones.
         if key in header:
