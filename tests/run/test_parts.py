@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
+from bksvd_cli import parallel
 from bksvd_cli.errors import FileError
 from bksvd_cli.model import fidelity
 from bksvd_cli.reports import Result, Status, no_progress

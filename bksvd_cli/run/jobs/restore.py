@@ -105,7 +105,6 @@ def _write_outputs(
             if any(restorer.series.mosaic for restorer in restorers):
                 result.notes.append("colour mosaic")
 
-
         warnings = [text for each in fitted for text in each.warnings]
         result.warnings.extend(dict.fromkeys([*remarks, *warnings, *spec.notes]))
         if job.axes is None and is_arranged(picture.contents):
