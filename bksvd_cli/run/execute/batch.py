@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 
 from bksvd_cli.parallel import granted_cpus
@@ -67,7 +67,10 @@ def _run_here(
     job: Job, tasks: Sequence[Task], watcher: Watcher, jobs: int, in_turn: bool
 ) -> Iterator[Report]:
     """The reports, in the order of `tasks`."""
-    cpus = Cpus(jobs, 1 if in_turn else len(tasks))
+    listening = ExitStack()  # Not begun at once: the first file is decoded while numba loads.
+    cpus = Cpus(
+        jobs, 1 if in_turn else len(tasks), lambda: listening.enter_context(announcing(watcher))
+    )
 
     def run(task: Task) -> Report:
         report = attempt(
@@ -78,7 +81,7 @@ def _run_here(
 
     executor = ThreadPoolExecutor((1 if in_turn else jobs) + READ_AHEAD, "bksvd-file")
     try:
-        with announcing(watcher):
+        with listening:
             yield from executor.map(run, tasks)
     finally:
         executor.shutdown(wait=False, cancel_futures=True)

@@ -1,8 +1,9 @@
 """Sharing the CPUs: small images side by side, a large one on all of them."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache
 
 from bksvd_cli import parallel
 
@@ -11,10 +12,10 @@ LARGE_IN_MEMORY = 2  # One is computed while the other is read or written.
 
 
 class Cpus:
-    """`count` CPUs, for `files` jobs in all."""
+    """`count` CPUs, for `files` jobs in all. `first` is called before any of them computes."""
 
-    def __init__(self, count: int, files: int) -> None:
-        self.count = count
+    def __init__(self, count: int, files: int, first: Callable[[], object] = lambda: None) -> None:
+        self.count, self._first = count, cache(first)
         self.small_share = max(count // files, 1)
         self.large_images = threading.Semaphore(LARGE_IN_MEMORY)
         self._free = threading.Semaphore(count)
@@ -23,6 +24,7 @@ class Cpus:
     @contextmanager
     def holding(self, share: int) -> Iterator[None]:
         with self._queue:  # One job collects at a time, or two could each hold half and wait.
+            self._first()
             for _ in range(share):
                 self._free.acquire()
         try:

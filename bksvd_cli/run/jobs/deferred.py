@@ -1,10 +1,14 @@
 """Jobs whose work is imported when it runs, so that planning and skipping load no NumPy."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 from bksvd_cli.files.formats import is_store
 from bksvd_cli.reports import Progress, Result
 from bksvd_cli.run.jobs.specs import MeasureSpec, RestoreSpec
+from bksvd_cli.run.output.delivery import Delivery
 from bksvd_cli.run.tasks import CpuGrant, Role, Spread, Task
 
 
@@ -20,13 +24,32 @@ class FileJob:
         return self.spec.recipe
 
     def run(self, task: Task, grant: CpuGrant, progress: Progress) -> Result:
+        from bksvd_cli.run.jobs.opening import is_measurement, is_stamped, open_source, pixel_count
+
+        spec = self.spec
+        stamped = is_measurement if isinstance(spec, MeasureSpec) else is_stamped
+        with Delivery(task, spec.recipe, stamped, overwrite=spec.overwrite) as delivery:
+            with (
+                open_source(task.source, spec.max_pixels, spec.axes) as picture,
+                grant.admitted(pixel_count(picture)),
+            ):
+                progress("Reading", 0)
+                # While numba loads or another file has the CPUs, and before any folder is made.
+                with ThreadPoolExecutor(1, "bksvd-import") as importer, grant.assisting():
+                    work = importer.submit(self._work)
+                    picture.begin_reading()
+                result = work.result()(task, picture, delivery, grant, progress)
+            delivery.publish(result)
+        return result
+
+    def _work(self) -> Callable[..., Result]:
         if isinstance(self.spec, MeasureSpec):
             from bksvd_cli.run.jobs.estimate_noise import measure_file
 
-            return measure_file(self.spec, task, grant, progress)
+            return partial(measure_file, self.spec)
         from bksvd_cli.run.jobs.restore import restore_file
 
-        return restore_file(self.spec, task, grant, progress, self.spread)
+        return partial(restore_file, self.spec, spread=self.spread)
 
     def spreading(self, task: Task, spread: Spread) -> "FileJob | None":
         """The blocks of a store are spread, unless a side output or a check must see them all."""

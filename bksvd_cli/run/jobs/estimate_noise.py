@@ -1,12 +1,11 @@
-"""One file through `estimate-noise`."""
+"""One open file through `estimate-noise`."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import BinaryIO
 
 from bksvd_cli.files.formats import PNG
-from bksvd_cli.files.noise_models import is_noise_model, write_noise_models
+from bksvd_cli.files.noise_models import write_noise_models
 from bksvd_cli.files.output_spec import output_spec
 from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.files.writer import write_figure
@@ -15,17 +14,20 @@ from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.reports import Progress, Result
 from bksvd_cli.restore.estimate_noise import Measurement
 from bksvd_cli.run.diagnostics.steps import Step
-from bksvd_cli.run.jobs.opening import is_stamped, open_source, pixel_count, pooled_sigma
+from bksvd_cli.run.jobs.opening import pooled_sigma
 from bksvd_cli.run.jobs.specs import MeasureSpec
 from bksvd_cli.run.output.delivery import Delivery
 from bksvd_cli.run.tasks import CpuGrant, Role, Task
 
 
-def _is_stamped(role: Role, path: Path) -> bool:
-    return is_noise_model(path) if role is Role.OUTPUT else is_stamped(role, path)
-
-
-def measure_file(job: MeasureSpec, task: Task, grant: CpuGrant, progress: Progress) -> Result:
+def measure_file(
+    job: MeasureSpec,
+    task: Task,
+    picture: ImageFile,
+    delivery: Delivery,
+    grant: CpuGrant,
+    progress: Progress,
+) -> Result:
     settings, models = job.settings, list[NoiseModel]()
 
     def plot(stream: BinaryIO) -> None:
@@ -33,32 +35,22 @@ def measure_file(job: MeasureSpec, task: Task, grant: CpuGrant, progress: Progre
 
         write_figure(stream, draw_noise(models), job.recipe, task.writes[Role.PLOT].format or PNG)
 
-    with Delivery(task, job.recipe, _is_stamped, overwrite=job.overwrite) as delivery:
-        with (
-            open_source(task.source, job.max_pixels, job.axes) as picture,
-            grant.admitted(pixel_count(picture)),
-            ExitStack() as resources,
-        ):
-            mapper = (
-                _Mapper(task, picture, delivery, resources) if Role.MAP in task.writes else None
-            )
-            picture.read(0)
-            delivery.prepare()
-            with grant.computing():
-                for number, series in enumerate(picture.series):
-                    progress("Measuring the noise", len(models) / len(picture.series))
-                    measurement = Measurement(series, settings)
-                    models.append(measurement.model)
-                    if mapper:
-                        mapper.add(number, measurement)
-            if mapper:
-                with grant.assisting():
-                    mapper.conclude(job.recipe)
-        result = _result(pooled_sigma(picture, [model.sigma for model in models]), models)
-        delivery.write(Role.OUTPUT, lambda stream: write_noise_models(stream, models))
-        delivery.write(Role.PLOT, plot)
-        delivery.publish(result)
-    return result
+    with ExitStack() as resources:
+        mapper = _Mapper(task, picture, delivery, resources) if Role.MAP in task.writes else None
+        delivery.prepare()
+        with grant.computing():
+            for number, series in enumerate(picture.series):
+                progress("Measuring the noise", len(models) / len(picture.series))
+                measurement = Measurement(series, settings)
+                models.append(measurement.model)
+                if mapper:
+                    mapper.add(number, measurement)
+        if mapper:
+            with grant.assisting():
+                mapper.conclude(job.recipe)
+    delivery.write(Role.OUTPUT, lambda stream: write_noise_models(stream, models))
+    delivery.write(Role.PLOT, plot)
+    return _result(pooled_sigma(picture, [model.sigma for model in models]), models)
 
 
 class _Mapper:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,8 +16,10 @@ from bksvd_cli.files.arranging import arranged
 from bksvd_cli.files.noise_maps import noise_maps_in
 from bksvd_cli.files.reader import ImageFile, open_image, read_stamp
 from bksvd_cli.frames import Flags, Floats, NoiseMap
-from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.run.tasks import STANDARD_INPUT, Fill, Role, Source, Task
+
+if TYPE_CHECKING:  # It loads numba, which opening a picture must not wait for.
+    from bksvd_cli.model.noise.model import NoiseModel
 
 
 def open_source(
@@ -35,6 +38,13 @@ def open_source(
 def is_stamped(role: Role, path: Path) -> bool:
     """By this version, since another cannot give the same bytes."""
     return (read_stamp(path) or "").split()[1:2] == [__version__]
+
+
+def is_measurement(role: Role, path: Path) -> bool:
+    """As `is_stamped`, for the files of `estimate-noise`."""
+    from bksvd_cli.files.noise_models import is_noise_model
+
+    return is_noise_model(path) if role is Role.OUTPUT else is_stamped(role, path)
 
 
 def pixel_count(picture: ImageFile) -> int:
@@ -74,12 +84,13 @@ def series_masks(task: Task, picture: ImageFile, fill: Fill | None) -> list[list
     return masks
 
 
-def series_models(task: Task, picture: ImageFile) -> Sequence[NoiseModel | None]:
+def series_models(task: Task, picture: ImageFile) -> Sequence["NoiseModel | None"]:
     """For each series, its stored noise model; None without --noise-model."""
     path = task.reads.get(Role.NOISE_MODEL)
     if path is None:
         return [None] * len(picture.series)
     from bksvd_cli.files.noise_models import read_noise_models
+    from bksvd_cli.model.noise.model import NoiseModel
 
     stored = read_noise_models(path)
     if len(stored) == len(picture.series):

@@ -1,4 +1,4 @@
-"""One file through `denoise` or `inpaint`: read, fit, restore region by region, and write."""
+"""One open file through `denoise` or `inpaint`: fit, restore region by region, and write."""
 
 import math
 from collections import defaultdict
@@ -22,9 +22,7 @@ from bksvd_cli.run.diagnostics.steps import Check, SideOutput, Step
 from bksvd_cli.run.diagnostics.summary import report_denoising, report_stripes
 from bksvd_cli.run.jobs import stores
 from bksvd_cli.run.jobs.opening import (
-    is_stamped,
     open_source,
-    pixel_count,
     pooled_sigma,
     series_maps,
     series_masks,
@@ -45,34 +43,20 @@ FEW_COUNTS = "there are only a few counts a pixel, and rounding to integers woul
 
 
 def restore_file(
-    job: RestoreSpec, task: Task, grant: CpuGrant, progress: Progress, spread: Spread | None = None
-) -> Result:
-    with Delivery(task, job.recipe, is_stamped, overwrite=job.overwrite) as delivery:
-        result = _write_outputs(job, task, delivery, grant, progress, spread)
-        delivery.publish(result)
-    return result
-
-
-def _write_outputs(
     job: RestoreSpec,
     task: Task,
+    picture: ImageFile,
     delivery: Delivery,
     grant: CpuGrant,
     progress: Progress,
     spread: Spread | None,
 ) -> Result:
-    with (
-        open_source(task.source, job.max_pixels, job.axes) as picture,
-        grant.admitted(pixel_count(picture)),
-        ExitStack() as resources,
-    ):
-        progress("Reading", 0)
+    with ExitStack() as resources:
         spec = _output_spec(job, task, picture, job.depth)
         fits = _fits(job, task, picture, resources)
         measures, sides = checks_for(job.settings, task, spec, delivery, job.max_pixels, resources)
         checks = [*measures, *sides.values()]
         stamp = _stamp(job, task)
-        picture.begin_reading()  # While another file has the CPUs, and before any folder is made.
         delivery.prepare(as_store=spec.format.store)
         remarks: list[str] = []
 
