@@ -8,18 +8,28 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+import zarr
+from numpy.testing import assert_array_equal
 
-from bksvd_cli import __version__
+from bksvd_cli import __version__, denoise
 from bksvd_cli.run.execute import cluster
 from bksvd_cli.run.jobs.deferred import FileJob
 from bksvd_cli.run.jobs.specs import RestoreSpec
 from bksvd_cli.run.tasks import Role, Source, Target, Task
 from bksvd_cli.settings import DenoiseSettings
 from tests.commands import bksvd, environment, finish, hooked, noisy, save, start, tree, wait_for
+from tests.run.test_stack import MOVIE, movie_in, stores_of
 from tests.run.test_stores import QUICKLY, noisy_store
 
 IMPATIENT = {cluster.CONNECT_VARIABLE: "1s"}
 LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+# The command restores no block. And as on NFS, a file that it once missed stays missing for it.
+ONLOOKER = """
+def hook(event, args):
+    assert event != "open" or not called_by("_restore_block")
+    if event == "open" and called_by("counts"):
+        raise FileNotFoundError
+"""
 
 
 @contextmanager
@@ -185,9 +195,20 @@ def test_the_blocks_of_a_store_are_spread_and_give_the_same_store(scheduler, tmp
     _, address = scheduler
     noisy_store(tmp_path / "in.zarr")
     bksvd("denoise", "in.zarr", "-o", "here.zarr", *QUICKLY, cwd=tmp_path, status=0)
-    # The command itself may write the pyramid, but no block.
-    watch = "def hook(event, args):\n    assert event != 'open' or not called_by('_restore_block')"
     with worker(address, tmp_path), worker(address, tmp_path):
         words = "denoise", "in.zarr", "-o", "there.zarr", *QUICKLY, "--cluster", address
-        bksvd(*words, cwd=tmp_path, env=hooked(tmp_path, watch), status=0)
+        bksvd(*words, cwd=tmp_path, env=hooked(tmp_path, ONLOOKER), status=0)
     assert tree(tmp_path / "there.zarr") == tree(tmp_path / "here.zarr")
+
+
+def test_a_worker_restores_a_stack_anew_once_a_store_has_been_edited(scheduler, tmp_path):
+    _, address = scheduler
+    movie = MOVIE.copy()
+    stores_of(movie, tmp_path / "in")
+    words = "denoise", "in", "-o", "out", "--stack", "--cluster", address
+    with worker(address, tmp_path):
+        for _ in range(2):
+            bksvd(*words, cwd=tmp_path, status=0)
+            assert_array_equal(movie_in(tmp_path / "out"), denoise(movie, axes="TYX"))
+            movie[1, :8] += 30
+            zarr.open(tmp_path / "in/t1.zarr")["0"][0, 0, :8] = movie[1, :8]
