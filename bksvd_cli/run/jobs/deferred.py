@@ -11,6 +11,8 @@ from bksvd_cli.run.jobs.specs import MeasureSpec, RestoreSpec
 from bksvd_cli.run.output.delivery import Delivery
 from bksvd_cli.run.tasks import CpuGrant, Role, Spread, Task
 
+OVERLAP_PIXELS = 1_000_000  # Fewer are decoded too soon for a second thread to pay.
+
 
 @dataclass(frozen=True)
 class FileJob:
@@ -36,9 +38,10 @@ class FileJob:
                 progress("Reading", 0)
                 # While numba loads or another file has the CPUs, and before any folder is made.
                 with ThreadPoolExecutor(1, "bksvd-import") as importer, grant.assisting():
-                    work = importer.submit(self._work)
+                    if pixel_count(picture) >= OVERLAP_PIXELS:
+                        importer.submit(self._work)
                     picture.begin_reading()
-                result = work.result()(task, picture, delivery, grant, progress)
+                result = self._work()(task, picture, delivery, grant, progress)
             delivery.publish(result)
         return result
 
