@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bksvd_cli.errors import BksvdError, FileError, ImageError
-from bksvd_cli.files.blocks import RecentBlocks
+from bksvd_cli.files.blocks import RecentBlocks, cells_of
 from bksvd_cli.files.capabilities import Format
 from bksvd_cli.files.formats import ZARR, format_in, is_store
 from bksvd_cli.files.limits import PixelBudget
 from bksvd_cli.files.mosaics import with_tagged_mosaics
 from bksvd_cli.files.orientation import Turn
 from bksvd_cli.files.planes import Colours, Contents, Layout, Plane, Raster, cut_short, damaged
+from bksvd_cli.files.spool import CELL, Spool
 from bksvd_cli.frames import Box, Floats, Frame, Series
 from bksvd_cli.settings import MAX_PIXELS
 
@@ -54,6 +55,7 @@ class ImageFile:
         self.upright_shape = self.turn.shape(*self.shape)
         self._lock = threading.Lock()
         self._latest, self._latest_std = RecentBlocks(HELD_BYTES), RecentBlocks(HELD_BYTES)
+        self._aside: tuple[Spool, list[str]] | None = None
         self._large = sum(plane.layout.nbytes for plane in self.planes) > WHOLE_BYTES
 
         kinds: dict[tuple[int, Hashable, Layout], list[int]] = {}
@@ -92,6 +94,9 @@ class ImageFile:
             return self._latest.get(plane, found.decode, found.layout.nbytes)
 
     def read_region(self, plane: int, box: Box) -> Raster:
+        if self._aside:
+            spool, names = self._aside
+            return Raster(**{name: spool.get(name, box) for name in names})
         decode = self.planes[plane].decode_region
         if decode is None or not self._large:
             return self.read(plane).crop(box)
@@ -102,6 +107,19 @@ class ImageFile:
         """Decode what the first region will need, so that a damaged file fails early."""
         self.read_region(0, Box(0, 0, 1, 1))
 
+    def set_aside(self, folder: Path | None) -> None:
+        """Move a large still's samples to a folder with room, to be read back by region."""
+        first, *others = self.planes
+        by_region = self._large and first.decode_region
+        if folder is None or others or by_region or first.layout.nbytes <= HELD_BYTES:
+            return
+        arrays = {name: array for name, array in vars(self.read(0)).items() if array is not None}
+        spool = Spool(folder, room=0)
+        self._aside = spool, list(arrays)
+        for name, box in product(arrays, cells_of(first.layout.box, (CELL, CELL))):
+            spool.put(name, box, arrays[name][box.slices])
+        self._latest.clear()
+
     def developed(self, restored: Callable[[], tuple[Box, Raster]]) -> "ImageFile":
         """Sensor data as a finished picture. `restored` is asked once its pixels are read."""
         assert self.contents.development
@@ -109,15 +127,12 @@ class ImageFile:
         contents = Contents([Plane(layout, lambda: develop(*restored()))], self.contents.metadata)
         return ImageFile(self.name, self.format, contents, self.max_pixels)
 
-    def forget(self) -> None:
-        """Free the decoded planes. They are decoded again if they are asked for."""
-        with self._lock:
-            for held in (self._latest, self._latest_std):
-                held.clear()
-
     def close(self) -> None:
         self.contents.close()
-        self.forget()  # A cycle through the series would hold them.
+        if self._aside:
+            self._aside[0].close()
+        for held in (self._latest, self._latest_std):  # A cycle through the series would hold them.
+            held.clear()
 
     def region(self, plane: int, box: Box) -> Frame:
         """A region of a plane, as restoration takes it."""

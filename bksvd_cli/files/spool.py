@@ -29,8 +29,10 @@ class _Piece(NamedTuple):
 class Spool:
     """Arrays under any keys, put and read back by region, from any thread."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self._folder, self._room = folder, HELD_BYTES if folder else HELD_WITHOUT_FOLDER
+    def __init__(self, folder: Path | None, room: int | None = None) -> None:
+        """`room` is for the bytes that stay in memory."""
+        usual = HELD_BYTES if folder else HELD_WITHOUT_FOLDER
+        self._folder, self._room = folder, usual if room is None else room
         self._file: BinaryIO | None = None  # Not a memory map, whose pages count as the process's.
         self._pieces: dict[Hashable, list[_Piece]] = defaultdict(list)
         self._lock, self._end = threading.Lock(), 0

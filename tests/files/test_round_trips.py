@@ -88,3 +88,13 @@ def test_a_large_tiff_is_read_by_region(blocks, compression, planar, order, box)
     with patch.object(reader, "WHOLE_BYTES", 0), open_image(source) as picture:
         picture.read = None  # No plane may be decoded whole.
         assert_array_equal(picture.series[0].read(1, box).pixels, pixels[1][box.slices])
+
+
+@QUICK
+@given(boxes(45, 70))
+def test_a_still_that_is_set_aside_is_read_back_without_decoding(tmp_path_factory, box):
+    pixels = noise(45, 70, 4, dtype="u2")
+    with patch.multiple(reader, HELD_BYTES=0, CELL=16), open_image(tiff(pixels)) as picture:
+        picture.set_aside(tmp_path_factory.getbasetemp())
+        picture.read = None
+        assert_array_equal(picture.read_region(0, box).joined(), pixels[box.slices])

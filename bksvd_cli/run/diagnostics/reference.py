@@ -1,5 +1,6 @@
 """--reference: PSNR and SSIM of the result, rounded as it is written."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 
 from bksvd_cli.errors import FileError
@@ -45,6 +46,7 @@ class ReferenceCheck:
             raise FileError(reference.name, cause, "Give --reference the clean twin of the input")
         reference.begin_reading()
         self._reference, self._gatherer = reference, gatherer
+        self.files: Sequence[ImageFile] = [reference]
         black, white = _black_and_white(reference, picture)
         self._peak = white - black
         # A 16-bit or 0-to-1 input can be held against an 8-bit reference, and the reverse.
@@ -68,7 +70,6 @@ class ReferenceCheck:
         self._fidelity.add(result, frame_in(self._reference, step, attrgetter("pixels")))
 
     def report(self, result: Result) -> None:
-        self._reference.forget()  # Room for the encoders.
         psnr, ssim = self._fidelity.psnr, self._fidelity.ssim
         result.figures.update(psnr=psnr, ssim=ssim, peak=self._peak)
         result.notes.append(f"PSNR {psnr:.2f} dB, SSIM {ssim:.4f}")

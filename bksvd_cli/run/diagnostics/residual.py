@@ -1,7 +1,10 @@
 """The report on --residual, beyond what `summary` says of every run."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.model.residual import ResidualMoments
 from bksvd_cli.reports import Result
 from bksvd_cli.restore.mosaic import cells_over, packed
@@ -9,6 +12,8 @@ from bksvd_cli.run.diagnostics.steps import Step
 
 
 class ResidualCheck:
+    files: Sequence[ImageFile] = ()
+
     def __init__(self, *, hot_pixels: bool) -> None:
         self._hot_pixels, self._moments = hot_pixels, ResidualMoments()
 

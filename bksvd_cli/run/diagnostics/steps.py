@@ -1,12 +1,13 @@
 """What a check is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 
 from bksvd_cli.files.capabilities import Format
 from bksvd_cli.files.output_spec import OutputSpec
+from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.frames import Box, Floats, Frame, Restored
 from bksvd_cli.reports import Result
 from bksvd_cli.restore.restorer import Restorer
@@ -38,6 +39,8 @@ class Check(Protocol):
 
 
 class Measure(Check, Protocol):
+    files: Sequence[ImageFile]  # Those that it reads, beside the input.
+
     def report(self, result: Result) -> None:
         """Add its figures."""
 

@@ -58,6 +58,10 @@ def restore_file(
         checks = [*measures, *sides.values()]
         stamp = _stamp(job, task)
         delivery.prepare(as_store=spec.format.store)
+        if isinstance(job.settings, DenoiseSettings):  # Inpainting takes whole frames anyway.
+            with blaming(task.writes[Role.OUTPUT].label, "written"):
+                for file in (picture, *(file for measure in measures for file in measure.files)):
+                    file.set_aside(delivery.folder(Role.OUTPUT))
         remarks: list[str] = []
 
         with grant.computing():
@@ -103,7 +107,6 @@ def restore_file(
         result.figures.update({f"{role}_file": label for role, label in labels.items()})
 
         progress("Writing", 1)
-        picture.forget()  # Room for the encoders, and for the next file.
         with grant.assisting():
             _write_files(task, spec, writer, sides, delivery, stamp)
     return result
