@@ -17,18 +17,21 @@ ENOUGH_SAMPLES = 1_000_000  # For a percentile.
 
 def fitted(values: Pixels, side: int) -> Floats:
     """(height, width, channels), averaged down or repeated up until its longer side is `side`."""
-    height, width = values.shape[:2]
+    height, width, channels = values.shape
     scale = side / max(height, width)
     size = max(round(width * scale), 1), max(round(height * scale), 1)
     method = Image.Resampling.BOX if scale < 1 else Image.Resampling.NEAREST
+    narrow = np.empty((channels, height, size[0]), np.float32)
 
-    def resized(part: Samples, rows: int) -> Floats:
-        planes = (np.ascontiguousarray(plane, np.float32) for plane in np.moveaxis(part, 2, 0))
-        images = (Image.fromarray(plane).resize((size[0], rows), method) for plane in planes)
-        return np.dstack(list(map(np.asarray, images)))
+    def resized(plane: Samples, rows: int) -> Floats:
+        image = Image.fromarray(np.ascontiguousarray(plane, np.float32))
+        return np.asarray(image.resize((size[0], rows), method))
 
-    narrow = map_strips(lambda rows: resized(part := values[rows], len(part)), values)
-    return resized(np.concatenate(narrow), size[1])
+    def fill(rows: slice) -> None:
+        narrow[:, rows] = [resized(plane, len(plane)) for plane in np.moveaxis(values[rows], 2, 0)]
+
+    map_strips(fill, values)
+    return np.dstack([resized(plane, size[1]) for plane in narrow])
 
 
 def as_image(levels: Samples) -> Image.Image:
