@@ -9,7 +9,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ImageOps, ImageSequence, PngImagePlugin
 
-from bksvd_cli.files.formats import BMP, GIF, JPEG, PNG, TIFF, WEBP, looks_like_image, split_name
+from bksvd_cli.files.formats import (
+    BMP,
+    GIF,
+    JPEG,
+    PNG,
+    TIFF,
+    WEBP,
+    jpeg,
+    looks_like_image,
+    split_name,
+)
 from bksvd_cli.files.formats.png import deflating
 from bksvd_cli.files.reader import open_image, read_stamp
 from bksvd_cli.frames import Box
@@ -68,6 +78,16 @@ def test_png_keeps_every_bit(samples, dtype, strip_bytes, monkeypatch):
     pixels = noise(9, 14, samples, dtype=dtype)
     back = imagecodecs.png_decode(rewrite(imagecodecs.png_encode(pixels)))
     assert_array_equal(back, pixels.squeeze(), strict=True)
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+def test_a_jpeg_in_strips_has_the_pixels_of_one_in_a_piece(mode, monkeypatch):
+    source = pillow(noise(171, 29, 3), "JPEG", mode=mode)
+    whole = rewrite(source)
+    monkeypatch.setattr(jpeg, "STRIP_BLOCKS", 9)
+    in_strips = rewrite(source)
+    assert in_strips != whole
+    assert_array_equal(np.array(opened(in_strips)), np.array(opened(whole)))
 
 
 def test_a_png_of_a_repeated_pattern_stays_small():

@@ -3,13 +3,15 @@
 import io
 import re
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from bksvd_cli.files.blocks import cells_of
 from bksvd_cli.files.conversion import STRIP_SAMPLES, bands
 from bksvd_cli.files.formats.jpeg import gain_maps
 from bksvd_cli.files.formats.jpeg.gain_maps import GainMap
@@ -42,11 +44,13 @@ from bksvd_cli.files.planes import (
     Raster,
     damaged,
 )
-from bksvd_cli.frames import Samples
+from bksvd_cli.frames import Box, Samples
+from bksvd_cli.parallel import ordered_map
 
 QUALITY = 97  # Its error, about one level, stays below what denoising leaves.
 START, END = b"\xff\xd8", b"\xff\xd9"
-START_OF_SCAN = 0xDA
+START_OF_SCAN, RESTART_INTERVAL, RESTARTS = 0xDA, 0xDD, range(0xD0, 0xD8)
+BLOCK, STRIP_BLOCKS = 8, 2**14
 FRAME_HEADERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 LOSSLESS_HEADER = 0xC3
 FIRST_ARITHMETIC_HEADER = 0xC9
@@ -209,11 +213,41 @@ def _encode(pixels: Samples, layout: Layout, lossless: bool) -> bytes:
         return stream.getvalue()
     import imagecodecs
 
+    optimize = layout.bits != 8 or lossless  # Strips must share the standard's Huffman tables.
     return bytes(
         imagecodecs.jpeg_encode(
-            pixels, QUALITY, subsampling="444", lossless=lossless, bitspersample=layout.bits
+            pixels,
+            QUALITY,
+            subsampling="444",
+            lossless=lossless,
+            bitspersample=layout.bits,
+            optimize=optimize,
         )
     )
+
+
+def _encode_strips(read: Callable[[Box], Raster], layout: Layout, lossless: bool) -> bytes:
+    """On the pool. Behind a restart marker, a strip is coded just as a picture of its own is."""
+    across = -(-layout.width // BLOCK)
+    down = max(STRIP_BLOCKS // across, 1)
+    if layout.bits != 8 or lossless or layout.height <= down * BLOCK:
+        return _encode(read(layout.box).joined(), layout, lossless)
+
+    def strip(box: Box) -> tuple[Sequence[Segment], bytes]:
+        coded = _encode(read(box).joined(), replace(layout, height=box.shape[0]), lossless=False)
+        segments, starts = zip(*_segments(coded), strict=True)
+        return segments, coded[starts[-1] + len(segments[-1].data) : -len(END)]
+
+    strips = ordered_map(strip, cells_of(layout.box, (down * BLOCK, layout.width)))
+    (*tables, scan), first = next(strips)
+    height = layout.height.to_bytes(2)
+    head = [
+        Segment(marker, data[:1] + height + data[3:] if marker in FRAME_HEADERS else data)
+        for marker, data in tables
+    ]
+    head += [Segment(RESTART_INTERVAL, (down * across).to_bytes(2)), scan]
+    rest = (bytes([0xFF, marker]) + body for marker, (_, body) in zip(cycle(RESTARTS), strips))
+    return b"".join([START, _joined(head), first, *rest, END])
 
 
 def write(stream: BinaryIO, output: Output) -> None:
@@ -222,7 +256,7 @@ def write(stream: BinaryIO, output: Output) -> None:
     gains = gain_map.for_output(output, QUALITY) if gain_map else b""
     heads, bodies, kinds = [], [], [view.kind if view else 0 for view in views]
     for index, (view, layout) in enumerate(zip(views, output.layouts, strict=True)):
-        coded = _encode(output.read(index).joined(), layout, bool(view and view.lossless))
+        coded = _encode_strips(partial(output.region, index), layout, bool(view and view.lossless))
         located = list(_segments(coded))
         own = [segment for segment, _ in located if segment.marker >= APP0]
         tables = next(start for segment, start in located if segment.marker < APP0) - 4
