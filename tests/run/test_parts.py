@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from bksvd_cli import parallel
 from bksvd_cli.errors import FileError
 from bksvd_cli.reports import Result, Status, no_progress
 from bksvd_cli.run.execute.attempts import attempt
@@ -118,3 +119,12 @@ def test_small_images_run_side_by_side_and_a_large_one_alone():
         list(executor.map(job, [100] * 3))
         list(executor.map(job, [LARGE_PIXELS] * 4))
     assert company == [1] * 4
+
+
+def test_writing_takes_the_cpus_that_no_other_image_has():
+    cpus = Cpus(3, files=2)
+    writing, next_one = SharedCpuGrant(cpus), SharedCpuGrant(cpus)
+    with writing.assisting():
+        assert parallel.thread_count() == 3
+    with next_one.computing(), writing.assisting():
+        assert parallel.thread_count() == 1

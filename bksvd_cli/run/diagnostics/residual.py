@@ -1,7 +1,10 @@
 """The report on --residual, beyond what `summary` says of every run."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.model.residual import ResidualMoments
 from bksvd_cli.reports import Result
 from bksvd_cli.restore.mosaic import cells_over, packed
@@ -9,12 +12,14 @@ from bksvd_cli.run.diagnostics.steps import Step
 
 
 class ResidualCheck:
+    files: Sequence[ImageFile] = ()
+
     def __init__(self, *, hot_pixels: bool) -> None:
         self._hot_pixels, self._moments = hot_pixels, ResidualMoments()
 
     def add(self, step: Step) -> None:
         assert step.restorer
-        residual, box = step.residual(), step.spec.region(step.series)
+        residual, box = step.residual(), step.box
         if step.restorer.series.mosaic:
             residual, box = packed(residual, np.nan, box), cells_over(box)
         if (unseen := step.restorer.fitted.seen.read(step.frame, box).unseen()) is not None:
@@ -26,7 +31,7 @@ class ResidualCheck:
             residual[sizes >= least] = np.nan
         self._moments.add(residual)
 
-    def conclude(self, stamp: str, result: Result) -> None:
+    def report(self, result: Result) -> None:
         figures, moments = result.figures["residual"], self._moments
         figures.update(rms=moments.rms, correlation=moments.correlation)
         result.notes.append(

@@ -1,31 +1,33 @@
-"""One file through `estimate-noise`."""
+"""One open file through `estimate-noise`."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import BinaryIO
 
 from bksvd_cli.files.formats import PNG
-from bksvd_cli.files.noise_models import is_noise_model, write_noise_models
+from bksvd_cli.files.noise_models import write_noise_models
 from bksvd_cli.files.output_spec import output_spec
 from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.files.writer import write_figure
-from bksvd_cli.frames import Frame, Restored, whole_frames
+from bksvd_cli.frames import Frame, Restored
 from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.reports import Progress, Result
 from bksvd_cli.restore.estimate_noise import Measurement
 from bksvd_cli.run.diagnostics.steps import Step
-from bksvd_cli.run.jobs.opening import is_stamped, open_source, pixel_count, pooled_sigma
+from bksvd_cli.run.jobs.opening import pooled_sigma
 from bksvd_cli.run.jobs.specs import MeasureSpec
 from bksvd_cli.run.output.delivery import Delivery
 from bksvd_cli.run.tasks import CpuGrant, Role, Task
 
 
-def _is_stamped(role: Role, path: Path) -> bool:
-    return is_noise_model(path) if role is Role.OUTPUT else is_stamped(role, path)
-
-
-def measure_file(job: MeasureSpec, task: Task, grant: CpuGrant, progress: Progress) -> Result:
+def measure_file(
+    job: MeasureSpec,
+    task: Task,
+    picture: ImageFile,
+    delivery: Delivery,
+    grant: CpuGrant,
+    progress: Progress,
+) -> Result:
     settings, models = job.settings, list[NoiseModel]()
 
     def plot(stream: BinaryIO) -> None:
@@ -33,31 +35,22 @@ def measure_file(job: MeasureSpec, task: Task, grant: CpuGrant, progress: Progre
 
         write_figure(stream, draw_noise(models), job.recipe, task.writes[Role.PLOT].format or PNG)
 
-    with Delivery(task, job.recipe, _is_stamped, overwrite=job.overwrite) as delivery:
-        with (
-            open_source(task.source, job.max_pixels, job.axes) as picture,
-            grant.admitted(pixel_count(picture)),
-            ExitStack() as resources,
-        ):
-            mapper = (
-                _Mapper(task, picture, delivery, resources) if Role.MAP in task.writes else None
-            )
-            picture.read(0)
-            delivery.prepare()
-            with grant.computing():
-                for number, series in enumerate(picture.series):
-                    progress("Measuring the noise", len(models) / len(picture.series))
-                    measurement = Measurement(series, settings)
-                    models.append(measurement.model)
-                    if mapper:
-                        mapper.add(number, measurement)
-            if mapper:
+    with ExitStack() as resources:
+        mapper = _Mapper(task, picture, delivery, resources) if Role.MAP in task.writes else None
+        delivery.prepare()
+        with grant.computing():
+            for number, series in enumerate(picture.series):
+                progress("Measuring the noise", len(models) / len(picture.series))
+                measurement = Measurement(series, settings)
+                models.append(measurement.model)
+                if mapper:
+                    mapper.add(number, measurement)
+        if mapper:
+            with grant.assisting():
                 mapper.conclude(job.recipe)
-        result = _result(pooled_sigma(picture, [model.sigma for model in models]), models)
-        delivery.write(Role.OUTPUT, lambda stream: write_noise_models(stream, models))
-        delivery.write(Role.PLOT, plot)
-        delivery.publish(result)
-    return result
+    delivery.write(Role.OUTPUT, lambda stream: write_noise_models(stream, models))
+    delivery.write(Role.PLOT, plot)
+    return _result(pooled_sigma(picture, [model.sigma for model in models]), models)
 
 
 class _Mapper:
@@ -68,17 +61,16 @@ class _Mapper:
     ) -> None:
         from bksvd_cli.run.diagnostics.side_outputs import side_outputs
 
-        self._spec = output_spec(picture)
-        (self._output,) = side_outputs(task, self._spec, delivery, resources, repaired=False)
+        self._spec, self._delivery = output_spec(picture), delivery
+        self._output = side_outputs(task, self._spec, delivery, resources, repaired=False)[Role.MAP]
 
     def add(self, number: int, measurement: Measurement) -> None:
-        box = self._spec.region(number)
-        for frame, _, stds in whole_frames(measurement.regions(), box):
+        for frame, box, stds in measurement.regions():
             restored = Restored(stds.pixels, stds.pixels)
-            self._output.add(Step(self._spec, number, frame, Frame(stds.pixels), restored))
+            self._output.add(Step(self._spec, number, frame, box, Frame(stds.pixels), restored))
 
     def conclude(self, stamp: str) -> None:
-        self._output.conclude(stamp, Result())
+        self._delivery.write(Role.MAP, self._output.writer(f"{stamp} {Role.MAP}"))
 
 
 def _result(sigma: float, models: Sequence[NoiseModel]) -> Result:

@@ -1,27 +1,28 @@
-"""One file through `denoise` or `inpaint`: read, fit, restore region by region, and write."""
+"""One open file through `denoise` or `inpaint`: fit, restore region by region, and write."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from operator import call
 
 from bksvd_cli.errors import FileError, blaming
 from bksvd_cli.files.arranging import is_arranged
 from bksvd_cli.files.output_spec import OutputSpec, lossless_format, output_spec
 from bksvd_cli.files.reader import ImageFile
 from bksvd_cli.files.writer import ImageWriter, StoreWriter
-from bksvd_cli.frames import Box, Tally, whole_frames
+from bksvd_cli.frames import Box, Tally
+from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, Result, part_of, share_of
 from bksvd_cli.restore.restorer import Restorer, refuse_without_values
 from bksvd_cli.run.diagnostics.selection import checks_for
-from bksvd_cli.run.diagnostics.steps import Check, Step
+from bksvd_cli.run.diagnostics.steps import Check, SideOutput, Step
 from bksvd_cli.run.diagnostics.summary import report_denoising, report_stripes
 from bksvd_cli.run.jobs import stores
 from bksvd_cli.run.jobs.opening import (
-    is_stamped,
     open_source,
-    pixel_count,
     pooled_sigma,
     series_maps,
     series_masks,
@@ -42,34 +43,25 @@ FEW_COUNTS = "there are only a few counts a pixel, and rounding to integers woul
 
 
 def restore_file(
-    job: RestoreSpec, task: Task, grant: CpuGrant, progress: Progress, spread: Spread | None = None
-) -> Result:
-    with Delivery(task, job.recipe, is_stamped, overwrite=job.overwrite) as delivery:
-        result = _write_outputs(job, task, delivery, grant, progress, spread)
-        delivery.publish(result)
-    return result
-
-
-def _write_outputs(
     job: RestoreSpec,
     task: Task,
+    picture: ImageFile,
     delivery: Delivery,
     grant: CpuGrant,
     progress: Progress,
     spread: Spread | None,
 ) -> Result:
-    with (
-        open_source(task.source, job.max_pixels, job.axes) as picture,
-        grant.admitted(pixel_count(picture)),
-        ExitStack() as resources,
-    ):
-        progress("Reading", 0)
+    with ExitStack() as resources:
         spec = _output_spec(job, task, picture, job.depth)
         fits = _fits(job, task, picture, resources)
-        checks = checks_for(job.settings, task, spec, delivery, job.max_pixels, resources)
+        measures, sides = checks_for(job.settings, task, spec, delivery, job.max_pixels, resources)
+        checks = [*measures, *sides.values()]
         stamp = _stamp(job, task)
-        picture.begin_reading()  # While another file has the CPUs, and before any folder is made.
         delivery.prepare(as_store=spec.format.store)
+        if isinstance(job.settings, DenoiseSettings):  # Inpainting takes whole frames anyway.
+            with blaming(task.writes[Role.OUTPUT].label, "written"):
+                for file in (picture, *(file for measure in measures for file in measure.files)):
+                    file.set_aside(delivery.folder(Role.OUTPUT))
         remarks: list[str] = []
 
         with grant.computing():
@@ -101,12 +93,6 @@ def _write_outputs(
             if any(restorer.series.mosaic for restorer in restorers):
                 result.notes.append("colour mosaic")
 
-        progress("Writing", 1)
-        if isinstance(writer, StoreWriter):
-            with blaming(task.writes[Role.OUTPUT].label, "written"):
-                writer.finish()
-        else:
-            delivery.write(Role.OUTPUT, partial(writer.write, stamp=stamp))
         warnings = [text for each in fitted for text in each.warnings]
         result.warnings.extend(dict.fromkeys([*remarks, *warnings, *spec.notes]))
         if job.axes is None and is_arranged(picture.contents):
@@ -115,10 +101,14 @@ def _write_outputs(
         result.notes.extend(spec.changes)
         if any(tally.guessed for tally in tallies):
             result.notes.append("a hole is so wide that its fill is only a guess")
-        for check in checks:
-            check.conclude(stamp, result)
-        sides = {role: to.label for role, to in task.writes.items() if role is not Role.OUTPUT}
-        result.figures.update({f"{role}_file": label for role, label in sides.items()})
+        for measure in measures:
+            measure.report(result)
+        labels = {role: to.label for role, to in task.writes.items() if role is not Role.OUTPUT}
+        result.figures.update({f"{role}_file": label for role, label in labels.items()})
+
+        progress("Writing", 1)
+        with grant.assisting():
+            _write_files(task, spec, writer, sides, delivery, stamp)
     return result
 
 
@@ -167,16 +157,49 @@ def _restore(
     """Pass each region to the writer and the checks. Count the filled pixels, and each series."""
     filled, tallies, with_std = 0, [Tally()] * len(restorers), Role.UNCERTAINTY in task.writes
     for series, restorer in enumerate(restorers):
-        box, its_progress = spec.region(series), share_of(progress, series, len(restorers))
-        boxes = writer.blocks(series) if isinstance(writer, StoreWriter) else [box]
-        regions = stores.regions_by_block(restorer, boxes, with_std=with_std, progress=its_progress)
-        for frame, place, restored in whole_frames(regions, box) if checks else regions:
-            writer.put(series, frame, place, restored.pixels)
+        its_progress = share_of(progress, series, len(restorers))
+        if isinstance(writer, StoreWriter):
+            regions = stores.regions_by_block(
+                restorer, writer.blocks(series), with_std=with_std, progress=its_progress
+            )
+        else:
+            box = spec.region(series)
+            regions = restorer.regions(box, with_std=with_std, progress=its_progress)
+        for frame, box, restored in regions:
+            takers = [partial(writer.put, series, frame, box, restored.pixels)]
+            if checks:
+                before = restorer.series.read(frame, box)
+                step = Step(spec, series, frame, box, before, restored, restorer)
+                takers += [partial(check.add, step) for check in checks]
+            _side_by_side(takers)
             filled, tallies[series] = filled + restored.filled, tallies[series].plus(restored.tally)
-            for check in checks:
-                before = restorer.series.read(frame, place)
-                check.add(Step(spec, series, frame, before, restored, restorer))
     return filled, tallies
+
+
+def _write_files(
+    task: Task,
+    spec: OutputSpec,
+    writer: ImageWriter | StoreWriter,
+    sides: Mapping[Role, SideOutput],
+    delivery: Delivery,
+    stamp: str,
+) -> None:
+    files = [(role, side.format, side.writer(f"{stamp} {role}")) for role, side in sides.items()]
+    if isinstance(writer, StoreWriter):
+        with blaming(task.writes[Role.OUTPUT].label, "written"):
+            writer.finish()
+    else:
+        files.insert(0, (Role.OUTPUT, spec.format, partial(writer.write, stamp=stamp)))
+    # Files in the input's format may copy from its one stream, so they take turns.
+    queues: dict[Role | None, list[Callable[[], None]]] = defaultdict(list)
+    for role, format, write in files:
+        turn = None if format.is_like(spec.picture.format) else role
+        queues[turn].append(partial(delivery.write, role, write))
+    _side_by_side([partial(list, map(call, queue)) for queue in queues.values()])
+
+
+def _side_by_side(jobs: Sequence[Callable[[], object]]) -> None:
+    list(ordered_map(call, jobs))
 
 
 def _output_spec(job: RestoreSpec, task: Task, picture: ImageFile, depth: str | None) -> OutputSpec:

@@ -1,15 +1,18 @@
-"""JPEG and MPO. Pillow codes 8 bits and imagecodecs more; segments of metadata are copied whole."""
+"""JPEG and MPO. Pillow and imagecodecs code the pixels; segments of metadata are copied whole."""
 
 import io
 import re
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from bksvd_cli.files.blocks import cells_of
+from bksvd_cli.files.conversion import STRIP_SAMPLES, bands
 from bksvd_cli.files.formats.jpeg import gain_maps
 from bksvd_cli.files.formats.jpeg.gain_maps import GainMap
 from bksvd_cli.files.formats.jpeg.segments import (
@@ -41,17 +44,19 @@ from bksvd_cli.files.planes import (
     Raster,
     damaged,
 )
-from bksvd_cli.frames import Samples
+from bksvd_cli.frames import Box, Samples
+from bksvd_cli.parallel import ordered_map
 
 QUALITY = 97  # Its error, about one level, stays below what denoising leaves.
 START, END = b"\xff\xd8", b"\xff\xd9"
-START_OF_SCAN = 0xDA
+START_OF_SCAN, RESTART_INTERVAL, RESTARTS = 0xDA, 0xDD, range(0xD0, 0xD8)
+BLOCK, STRIP_BLOCKS = 8, 2**14
 FRAME_HEADERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 LOSSLESS_HEADER = 0xC3
 FIRST_ARITHMETIC_HEADER = 0xC9
 PIXELS_PER_BYTE = 512  # Huffman coding spends at least a bit on each 8x8 block.
 MARKER = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
-MODES = {1: "L", 3: "RGB", 4: "CMYK"}
+COLOURS = {1: Colours.GREY, 3: Colours.RGB, 4: Colours.CMYK}
 INDEX_VERSION, INDEX_COUNT, INDEX_ENTRIES = 45056, 45057, 45058
 INDEX_ENTRY = "IIIHH"  # Kind, size, offset, and two dependent pictures.
 VIEW_KINDS = (0x020001, 0x020002, 0x020003)  # Panorama, stereo, multi-angle.
@@ -127,9 +132,9 @@ def _view(data: bytes, budget: PixelBudget) -> ViewHeader:
     if header is None:
         raise damaged("it has no frame header")
     bits, height, width, channels = struct.unpack_from(">BHHB", header.data)
-    if channels not in MODES or not 2 <= bits <= 16:
+    if channels not in COLOURS or not 2 <= bits <= 16:
         raise damaged(f"it declares {channels} channels of {bits} bits")
-    colours = {1: Colours.GREY, 3: Colours.RGB, 4: Colours.CMYK}[channels]
+    colours = COLOURS[channels]
     top = None if bits in (8, 16) else 2**bits - 1
     layout = Layout(height, width, channels, WORD if bits > 8 else BYTE, colours, top=top)
     budget.spend(layout, stored_bytes=len(data))
@@ -187,7 +192,11 @@ def _decode(data: bytes, view: ViewHeader) -> Raster:
     plain = b"".join([START, *map(Segment.encoded, tables), data[located[-1][1] - 4 :]])
     with JpegImageFile(io.BytesIO(plain)) as image:
         image.decodermaxblock = len(plain)  # The arithmetic decoder cannot wait for more data.
-        return Raster.split(np.asarray(image), view.layout)
+        pixels = np.empty((*view.layout.shape, view.layout.channels), BYTE)
+        for rows in bands(pixels, STRIP_SAMPLES):  # At once, Pillow would make two more copies.
+            strip = image.crop((0, rows.start, image.width, min(rows.stop, image.height)))
+            pixels[rows] = np.atleast_3d(np.asarray(strip))
+        return Raster(pixels)
 
 
 def _codes_pixels(segment: Segment) -> bool:
@@ -195,20 +204,50 @@ def _codes_pixels(segment: Segment) -> bool:
 
 
 def _encode(pixels: Samples, layout: Layout, lossless: bool) -> bytes:
-    if layout.bits == 8 and not lossless:
+    if layout.bits == 8 and not lossless and layout.colours is Colours.CMYK:  # Pillow inverts it.
         from PIL import Image
 
-        mode, stream = MODES[layout.channels], io.BytesIO()
-        image = Image.frombuffer(mode, layout.shape[::-1], pixels, "raw", mode, 0, 1)
+        stream = io.BytesIO()
+        image = Image.frombuffer("CMYK", layout.shape[::-1], pixels, "raw", "CMYK", 0, 1)
         image.save(stream, "JPEG", quality=QUALITY, subsampling="4:4:4")
         return stream.getvalue()
     import imagecodecs
 
+    optimize = layout.bits != 8 or lossless  # Strips must share the standard's Huffman tables.
     return bytes(
         imagecodecs.jpeg_encode(
-            pixels, QUALITY, subsampling="444", lossless=lossless, bitspersample=layout.bits
+            pixels,
+            QUALITY,
+            subsampling="444",
+            lossless=lossless,
+            bitspersample=layout.bits,
+            optimize=optimize,
         )
     )
+
+
+def _encode_strips(read: Callable[[Box], Raster], layout: Layout, lossless: bool) -> bytes:
+    """On the pool. Behind a restart marker, a strip is coded just as a picture of its own is."""
+    across = -(-layout.width // BLOCK)
+    down = max(STRIP_BLOCKS // across, 1)
+    if layout.bits != 8 or lossless or layout.height <= down * BLOCK:
+        return _encode(read(layout.box).joined(), layout, lossless)
+
+    def strip(box: Box) -> tuple[Sequence[Segment], bytes]:
+        coded = _encode(read(box).joined(), replace(layout, height=box.shape[0]), lossless=False)
+        segments, starts = zip(*_segments(coded), strict=True)
+        return segments, coded[starts[-1] + len(segments[-1].data) : -len(END)]
+
+    strips = ordered_map(strip, cells_of(layout.box, (down * BLOCK, layout.width)))
+    (*tables, scan), first = next(strips)
+    height = layout.height.to_bytes(2)
+    head = [
+        Segment(marker, data[:1] + height + data[3:] if marker in FRAME_HEADERS else data)
+        for marker, data in tables
+    ]
+    head += [Segment(RESTART_INTERVAL, (down * across).to_bytes(2)), scan]
+    rest = (bytes([0xFF, marker]) + body for marker, (_, body) in zip(cycle(RESTARTS), strips))
+    return b"".join([START, _joined(head), first, *rest, END])
 
 
 def write(stream: BinaryIO, output: Output) -> None:
@@ -217,7 +256,7 @@ def write(stream: BinaryIO, output: Output) -> None:
     gains = gain_map.for_output(output, QUALITY) if gain_map else b""
     heads, bodies, kinds = [], [], [view.kind if view else 0 for view in views]
     for index, (view, layout) in enumerate(zip(views, output.layouts, strict=True)):
-        coded = _encode(output.read(index).joined(), layout, bool(view and view.lossless))
+        coded = _encode_strips(partial(output.region, index), layout, bool(view and view.lossless))
         located = list(_segments(coded))
         own = [segment for segment, _ in located if segment.marker >= APP0]
         tables = next(start for segment, start in located if segment.marker < APP0) - 4
