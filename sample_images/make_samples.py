@@ -99,7 +99,18 @@ def scan(random):
     draw_figure("scan.jpg", before=noisy, after=denoise(noisy))
 
 
+def deep_field(_):
+    """The README's picture. Its noise is real, so nothing is added."""
+    noisy = data.hubble_deep_field()
+
+    def shown(pixels):
+        brightened = 255 * (np.clip(pixels[430:565, 650:810], 0, 255) / 255) ** 0.6
+        return brightened.repeat(3, axis=0).repeat(3, axis=1)
+
+    draw_figure("deep_field.png", before=shown(noisy), after=shown(denoise(noisy)))
+
+
 if __name__ == "__main__":
     FIGURES.mkdir(exist_ok=True)
-    for make in (portrait, cat, cell, galaxies, movie, scan):
+    for make in (portrait, cat, cell, galaxies, movie, scan, deep_field):
         make(np.random.default_rng(0))
