@@ -169,9 +169,13 @@ def _framed(random: Random, pair: Pair, photos: scenes.Photos) -> Pair:
     if chance(random, 0.3):
         around = scenes.page(random, photos)[..., : around.shape[2]]
     quiet = around + normal(random, *around.shape) * random.uniform(0, 1.5) * chance(random, 0.5)
+    if chance(random, 0.7):
+        quiet = np.rint(quiet)
+    elif chance(random, 0.5):  # As the fill of an area that has no data.
+        around = quiet = blur(pair.truth, random.uniform(8, 20))
     truth, noisy = (
         np.where(inside, pair.truth, around),
-        np.where(inside, pair.noisy, np.rint(quiet)),
+        np.where(inside, pair.noisy, quiet),
     )
     return Pair(pair.kind, truth, noisy)
 

@@ -42,7 +42,7 @@ class Source(NamedTuple):
 
 
 class Target(NamedTuple):
-    """Where estimates are added, as in `overlap.add_patches`; both are flat and start at `first`."""
+    """Where estimates are added, as in `overlap.add_patches`; flat, from the pixel `first` on."""
 
     sums: Floats
     corner_weights: Floats

@@ -38,7 +38,8 @@ class _OptionalCache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # Not `load_overload`, which first imports all that compiling needs, and SciPy.
+            return self._load_overload(signature, context)
         except Exception:
             with suppress(OSError):
                 self.flush()

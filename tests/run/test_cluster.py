@@ -154,15 +154,15 @@ def test_a_task_that_is_computed_again_leaves_its_file_in_place_alone(tmp_path):
 def test_a_worker_keeps_its_freed_memory_though_the_nanny_says_otherwise():
     script = """
 import resource
-from pathlib import Path
-from bksvd_cli.run.execute.cluster import work
-from bksvd_cli.run.tasks import Source, Task
-for _ in range(2):
+from bksvd_cli import __version__
+from bksvd_cli.run.execute.cluster import work_on_part
+def churn(_):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
     for _ in range(100):
         bytearray(2**20)
     print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
-    work("other", None, 1, Task(Source(None, Path())))
+churn(None)
+work_on_part(__version__, 1, churn, None)
 """
     nanny = environment(MALLOC_TRIM_THRESHOLD_=65536)
     printed = subprocess.check_output([sys.executable, "-c", script], env=nanny)

@@ -7,7 +7,6 @@ from coarse to fine, what moves on its own. scikit-image's optical flow takes no
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, ndimage
 
 from bksvd_cli.frames import Flags, Floats
 from bksvd_cli.model.blurs import blur
@@ -33,6 +32,8 @@ class View(NamedTuple):
 
     def moved(self, flow: Floats, order: int = 3) -> "View":
         """Each pixel from where `flow` (2, height, width) points."""
+        from scipy import ndimage  # Slow to import, and only stacks need it.
+
         places = np.indices(self.seen.shape, np.float32) + flow
         planes = [
             ndimage.map_coordinates(p, places, order=order, mode="nearest") for p in self.planes
@@ -71,6 +72,8 @@ def flow_between(ours: View, theirs: View) -> Floats:
 
 
 def _shift(ours: View, theirs: View) -> Floats:
+    from scipy import fft
+
     shape = ours.seen.shape
     padded = [fft.next_fast_len(length + length // 4, real=True) for length in shape]
     first, second = (fft.rfft2(_detail(v.planes[0], v.seen), padded) for v in (ours, theirs))

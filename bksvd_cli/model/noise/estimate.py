@@ -96,6 +96,8 @@ def _with_gauge(surveys: Sequence[Survey], evidence: Evidence, kind: NoiseKind) 
         return _with_planes(_without_gauge(surveys, kind), evidence)
     correlated = kind is NoiseKind.CORRELATED or evidence.tilt() > WHITE_TILT
     curves = _simplest_curves(surveys, evidence, correlated=correlated)
+    if not correlated and evidence.unevenness(curves)[0]:
+        curves = _without_surround(curves, surveys, evidence)
     group = ChannelGroup.white(tuple(map(_channel, surveys, curves)))
     if correlated:
         return _with_spectra(group, evidence)
@@ -123,6 +125,21 @@ def _simplest_curves(
     if correlated or not evidence.unevenness(chosen)[0] or evidence.unevenness(free)[0]:
         return chosen
     return free if evidence.misfit(free) < CLEARLY_BETTER * evidence.misfit(chosen) else chosen
+
+
+def _without_surround(
+    curves: list[Curve], surveys: Sequence[Survey], evidence: Evidence
+) -> list[Curve]:
+    """A quiet lid or page has the flattest blocks, and can pass for the dark end of a curve."""
+    loud, least = evidence.without_quiet()
+    surveys = [each.only(each.high > least**2) for each in surveys]
+    if loud.means.size == evidence.means.size or not all(each.usable.any() for each in surveys):
+        return curves
+    others = _simplest_curves(surveys, loud, correlated=False)
+    is_even = all(curve.is_even for curve in curves)
+    return (
+        others if is_even or loud.misfit(others) < CLEARLY_BETTER * loud.misfit(curves) else curves
+    )
 
 
 def _with_planes(group: ChannelGroup, evidence: Evidence) -> ChannelGroup:

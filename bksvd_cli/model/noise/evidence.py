@@ -1,7 +1,7 @@
 """The gauge's readings of a sample, and how well a model explains them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from bksvd_cli.parallel import ordered_map
 LEAST_SIDE, FEWEST_BLOCKS = 24, 16  # The gauge needs this much to see.
 RIM = 1  # Blocks. Beside an area without noise, the gauge reads low.
 TONES = 6
+QUIET = 0.25  # Of the typical level. Below it lies a surround, or the dark part of a counted image.
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,12 @@ class Evidence:
         readings: those of the blocks, of the planes that have noise.
         means: (channels, blocks), in the file's units.
         clipped: (channels, blocks), the share of samples at a limit.
-        owners: the part that each block is from.
     """
 
     parts: Sequence[gauge.Readings]
     readings: gauge.Readings
     means: Doubles
     clipped: Floats
-    owners: Samples
     floor: float
     unit: float
 
@@ -76,8 +75,17 @@ class Evidence:
             return np.concatenate([a[..., k] for a, k in zip(arrays, known, strict=True)], axis=-1)
 
         readings = gauge.Readings(*map(joined, zip(*read, strict=True)))
-        owners = np.repeat(np.arange(len(known)), list(map(np.count_nonzero, known)))
-        return cls(read, readings, joined(means), joined(clipped), owners, contrast.floor, unit)
+        return cls(read, readings, joined(means), joined(clipped), contrast.floor, unit)
+
+    def without_quiet(self) -> "tuple[Evidence, float]":
+        """Only the blocks with noise like most of the image's, and the least level among those."""
+        totals = np.exp(levels.log_level(self.readings))
+        least = QUIET * float(np.quantile(totals, 0.5, weights=totals, method="inverted_cdf"))
+        loud = totals > least
+        return replace(
+            self, readings=gauge.Readings(*(part[..., loud] for part in self.readings)),
+            means=self.means[:, loud], clipped=self.clipped[:, loud],
+        ), least * self.unit  # fmt: skip
 
     def finest_at(self, centres: Sequence[Samples | None], counts: Sequence[int]) -> Doubles:
         """The finest band's level at pixels of each part; infinite where those are not known."""

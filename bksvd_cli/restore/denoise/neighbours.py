@@ -86,7 +86,10 @@ def _change(series: Series, indices: np.ndarray, axis: int) -> float:
     top, left = (max(side - PROBE_SIDE, 0) // 2 for side in series.box.shape)
     box = Box(top, left, top + PROBE_SIDE, left + PROBE_SIDE).grown(0, *series.box.shape)
     frames = (series.read(int(indices[*at]), box) for at in (middle, beside))
-    one, other = (np.ma.masked_array(frame.pixels * 1.0, frame.unseen()) for frame in frames)
+    one, other = (
+        np.ma.array(frame.pixels * 1.0, mask=False if (lost := frame.unseen()) is None else lost)
+        for frame in frames
+    )
     return float(np.ma.filled(np.square(one - other).mean(), np.inf))
 
 

@@ -29,6 +29,14 @@ def test_quiet_surroundings_do_not_speak_for_the_picture(noisy, ground):
     assert rms((result - canvas)[:, :32]) < {"bars": 0.1, "lid": 1.2, "type": 3}[ground]
 
 
+@pytest.mark.parametrize(("tone", "sigma"), [(20, 0.3), (240, 0.8)])
+def test_a_quiet_surround_is_not_the_end_of_a_curve(tone, sigma):
+    noisy, inside = white(GREY, 10), np.s_[60:-60, 60:-60]
+    canvas = white(np.full(np.add(GREY.shape, 120), tone), sigma, 1)
+    canvas[inside] = noisy
+    assert rms(denoise(canvas)[inside] - GREY) < 1.08 * error(noisy, GREY)
+
+
 def test_each_part_of_a_mosaic_gets_its_own_level():
     parts = white(GREY, 5), white(GREY, 15)
     for part, result in zip(parts, np.hsplit(denoise(np.hstack(parts)), 2), strict=True):

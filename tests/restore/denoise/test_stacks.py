@@ -8,7 +8,6 @@ from skimage import data
 
 from bksvd_cli import denoise
 from bksvd_cli.restore import tiles
-from bksvd_cli.restore.denoise import neighbours
 from tests.scenes.noisy import GREY, random, rms, white
 
 SIGMA = 20
@@ -96,6 +95,5 @@ def test_jobs_change_no_byte_and_tiles_leave_no_seam(monkeypatch):
     noisy = white(clean, SIGMA)
     whole = restored(noisy, jobs=1)
     assert_array_equal(restored(noisy, jobs=3), whole)
-    for module in (tiles, neighbours):
-        monkeypatch.setattr(module, "TILE_SIDE", 70)
+    monkeypatch.setattr(tiles, "TILE_SIDE", 64)
     assert rms(restored(noisy) - clean) < 1.02 * rms(whole - clean)
