@@ -8,6 +8,7 @@ and NEON alike. Widths are powers of two. A scalar beside a vector is broadcast.
 import math
 import operator
 from collections.abc import Callable
+from ctypes import addressof, c_char
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,8 @@ def aligned_empty(*shape: int, spare: int = 0) -> Floats:
     """Floats that start on a cache line, with zeros behind them for vectors that run past."""
     size = math.prod(shape)
     buffer = np.empty(size + spare + 5 * LANES, np.float32)
-    start = -buffer.ctypes.data // buffer.itemsize % LANES
-    buffer[start + size :] = 0
+    start = -addressof(c_char.from_buffer(buffer)) // buffer.itemsize % LANES  # `.ctypes` is slow.
+    buffer[start + size :].fill(0)
     return buffer[start : start + size].reshape(shape)
 
 

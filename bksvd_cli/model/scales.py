@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bksvd_cli.frames import Floats
-from bksvd_cli.model.blurs import blur
+from bksvd_cli.kernels.lanes import aligned_empty
+from bksvd_cli.model.blurs import blur_aligned
 from bksvd_cli.model.pyramid import block_sums
 
 
@@ -46,6 +47,10 @@ def with_coarse_scale(
     change *= np.float32(blend.share / 2)
     result = estimate.copy()
     for index in np.ndindex(change.shape[:-2]):
-        enlarged = change[index].repeat(2, axis=1).repeat(2, axis=0)
-        result[index] += blur(enlarged, blend.width)[top : top + height, left : left + width]
+        enlarged = aligned_empty(*even.shape[-2:])  # Not `repeat`, which holds the GIL.
+        enlarged[::2, ::2] = enlarged[::2, 1::2] = change[index]
+        enlarged[1::2] = enlarged[::2]
+        result[index] += blur_aligned(enlarged, blend.width)[
+            top : top + height, left : left + width
+        ]
     return result

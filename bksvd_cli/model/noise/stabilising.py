@@ -45,7 +45,10 @@ def finite_values(frame: Frame, group: ChannelGroup) -> tuple[Samples, Flags | N
 
 
 def rotate(basis: Samples, planes: Samples) -> Samples:
-    return np.tensordot(basis.astype(planes.dtype), planes, 1) if basis.size > 1 else planes
+    if basis.size == 1:
+        return planes
+    flat = basis.astype(planes.dtype) @ planes.reshape(len(planes), -1)
+    return flat.reshape(-1, *planes.shape[1:])
 
 
 class Stabiliser:

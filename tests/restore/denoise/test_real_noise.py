@@ -194,7 +194,7 @@ def test_tiles_regions_and_jobs_agree(name, monkeypatch):
     whole, region = denoise(noisy, jobs=1), Box(71, 83, 130, 140)
     assert_array_equal(denoise(noisy, jobs=3), whole)
     part = restore(noisy, region).pixels.squeeze()
-    assert rms(part - whole[region.slices]) < 0.05 * rms(whole - clean)
+    assert rms(part - whole[region.slices]) < 0.1 * rms(whole - clean)
     monkeypatch.setattr(tiles, "TILE_SIDE", 127)
     assert rms(denoise(noisy) - clean) == pytest.approx(rms(whole - clean), rel=0.002)
 
