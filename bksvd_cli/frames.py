@@ -151,6 +151,11 @@ class Series:
         return Box(0, 0, *self.shape[:2])
 
     @property
+    def frame_axes(self) -> tuple[tuple[str, int], ...]:
+        """`axes`; if they are not known, several frames lie along one that has no name."""
+        return self.axes or (("Q", self.count),) * (self.count > 1)
+
+    @property
     def spans(self) -> list[slice]:
         """The channels that are restored together: the colours, and every other one alone."""
         count = self.shape[2]

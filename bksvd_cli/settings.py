@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import StrEnum
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from bksvd_cli.errors import UsageError
 
@@ -16,6 +16,8 @@ NEIGHBOURS = 4  # On each side. Twice as many gain a little on still scenes, and
 MAX_NEIGHBOURS = 16  # A window of twice as many planes is held in memory.
 MAX_JOBS = 4096  # Above the CPUs of any one machine.
 SIGMAS = (1e-30, 1e30)  # The work is in float32, which needs room on both sides.
+
+Fill = Literal["white", "black"]  # The colour that marks the damage in a mask.
 
 
 class Quality(StrEnum):

@@ -25,8 +25,8 @@ from bksvd_cli.cli.restore_options import (
     Writing,
 )
 from bksvd_cli.cli.restoring import restore
-from bksvd_cli.run.tasks import Fill, Role
-from bksvd_cli.settings import InpaintSettings
+from bksvd_cli.run.tasks import Role
+from bksvd_cli.settings import Fill, InpaintSettings
 
 MASK = "What to fill"
 

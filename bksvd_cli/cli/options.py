@@ -9,8 +9,7 @@ import typer
 from bksvd_cli.axes import Axes
 from bksvd_cli.errors import UsageError
 from bksvd_cli.run.plan.planner import is_standard_output
-from bksvd_cli.run.tasks import Fill
-from bksvd_cli.settings import MAX_PIXELS, Bayer, Method, check_jobs
+from bksvd_cli.settings import MAX_PIXELS, Bayer, Fill, Method, check_jobs
 
 FILES, RESTORING, CHECKING, RESEARCH, RUNNING = (
     "Files",

@@ -19,8 +19,8 @@ from bksvd_cli.run.plan import naming
 from bksvd_cli.run.plan.pipes import piped_companions, with_pipes_copied
 from bksvd_cli.run.plan.planner import Shard, plan
 from bksvd_cli.run.plan.stacks import as_stack
-from bksvd_cli.run.tasks import STREAM, Fill, Role
-from bksvd_cli.settings import DenoiseSettings, InpaintSettings, check_given_noise
+from bksvd_cli.run.tasks import STREAM, Role
+from bksvd_cli.settings import DenoiseSettings, Fill, InpaintSettings, check_given_noise
 
 
 def _whole_numbers(text: str, separator: str, count: int) -> list[int] | None:

@@ -18,8 +18,7 @@ from bksvd_cli.cli.options import (
 from bksvd_cli.run.plan import naming
 from bksvd_cli.run.plan.pipes import with_pipes_copied
 from bksvd_cli.run.plan.planner import plan_training
-from bksvd_cli.run.tasks import Fill
-from bksvd_cli.settings import TrainSettings
+from bksvd_cli.settings import Fill, TrainSettings
 
 LEARNING = "What to learn"
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -11,8 +10,7 @@ from bksvd_cli.errors import FileError, ImageError
 from bksvd_cli.files.planes import Layout, Raster
 from bksvd_cli.files.reader import ImageFile, open_image
 from bksvd_cli.frames import Flags, Samples
-
-Fill = Literal["white", "black"] | None
+from bksvd_cli.settings import Fill
 
 LUMA = np.array([77, 150, 29], np.float32) / 256  # JPEG keeps brightness sharper than colour.
 MID_TONES = (0.25, 0.75)  # Of the range. A soft edge passes through them, and ringing does not.
@@ -29,7 +27,7 @@ SCATTER_COVER = 0.75  # and does so in this share of the cells.
 MOST_CLUSTERING = 0.15  # Its neighbours are less correlated than this, unlike those of small print.
 
 
-def read_mask(path: Path, picture: ImageFile, *, fill: Fill = None) -> Flags:
+def read_mask(path: Path, picture: ImageFile, *, fill: Fill | None = None) -> Flags:
     """The pixels to fill, in the stored orientation of `picture`. It was drawn on the upright view.
 
     They are (height, width), or (planes, height, width) if the mask has a page for each plane.
@@ -70,7 +68,7 @@ def _pages(mask: ImageFile, picture: ImageFile) -> Raster:
     return first
 
 
-def _marked(raster: Raster, layout: Layout, fill: Fill, *, lossy: bool) -> Flags:
+def _marked(raster: Raster, layout: Layout, fill: Fill | None, *, lossy: bool) -> Flags:
     pixels = raster.pixels
     tones = pixels[..., 0] if pixels.shape[2] < len(LUMA) else pixels[..., : len(LUMA)] @ LUMA
     alpha = None if raster.alpha is None else raster.alpha[..., 0]
@@ -89,7 +87,7 @@ def _marked(raster: Raster, layout: Layout, fill: Fill, *, lossy: bool) -> Flags
 
 
 def _marked_on_layer(
-    tones: Samples, alpha: Samples, white: int, fill: Fill, *, lossy: bool
+    tones: Samples, alpha: Samples, white: int, fill: Fill | None, *, lossy: bool
 ) -> Flags:
     """Strokes on a transparent layer are the mask, whatever their colour."""
     opaque = alpha > alpha.max() / 2
@@ -110,7 +108,7 @@ def _marked_on_layer(
     return _strokes(alpha if fill == colour else alpha.max() - alpha, lossy=False)
 
 
-def _marked_by_tone(tones: Samples, fill: Fill, *, lossy: bool) -> Flags:
+def _marked_by_tone(tones: Samples, fill: Fill | None, *, lossy: bool) -> Flags:
     low, high = tones.min(), tones.max()
     if low == high:
         return np.full(tones.shape, (high > 0) != (fill == "black"))

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 from bksvd_cli.errors import FileError
 from bksvd_cli.files.formats import Format, format_named
@@ -13,7 +13,6 @@ from bksvd_cli.reports import Progress, Result
 
 STREAM = "-"
 STANDARD_INPUT, STANDARD_OUTPUT = 0, 1
-Fill = Literal["white", "black"]  # The colour that marks the damage in a mask.
 
 
 class Role(StrEnum):

@@ -58,7 +58,7 @@ class Estimated:
 
 def runs_of(series: Series, neighbours: int) -> Iterator[list[int]]:
     """The indices of frames that lie along one axis, for all frames."""
-    axes = series.axes or (("Q", series.count),)
+    axes = series.frame_axes
     indices = np.arange(series.count).reshape([length for _, length in axes])
     related = [
         axis for axis, (name, length) in enumerate(axes) if name in RELATED_AXES and length > 1

@@ -47,7 +47,7 @@ class Stack:
 
     def _ways(self, index: int) -> Iterator[tuple[str, range, range]]:
         """For each axis that relates frames: its name, and those before and after, outward."""
-        axes = self._series.axes or (("Q", self._series.count),)
+        axes = self._series.frame_axes
         for number, (name, length) in enumerate(axes):
             step = math.prod(later for _, later in axes[number + 1 :])
             if name in RELATED_AXES and length > 1:

@@ -16,7 +16,8 @@ from bksvd_cli.files.noise_maps import noise_maps_in
 from bksvd_cli.files.reader import ImageFile, open_image, read_stamp
 from bksvd_cli.frames import Flags, Floats, NoiseMap
 from bksvd_cli.model.noise.model import NoiseModel
-from bksvd_cli.run.tasks import STANDARD_INPUT, Fill, Role, Source, Task
+from bksvd_cli.run.tasks import STANDARD_INPUT, Role, Source, Task
+from bksvd_cli.settings import Fill
 
 
 def open_source(

@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 
 from bksvd_cli.axes import Axes
 from bksvd_cli.run.output.stamps import stamp
-from bksvd_cli.run.tasks import Fill
-from bksvd_cli.settings import DenoiseSettings, InpaintSettings
+from bksvd_cli.settings import DenoiseSettings, Fill, InpaintSettings
 
 Depth = Literal["8", "16", "float"]
 

@@ -185,7 +185,7 @@ def stacked_fits(
         across = partial(part.files.across, first=first, count=count)
         with _LOCK:
             if (first, number) not in part.fitted:
-                axes = series.axes or (("Q", count),) * (count > 1)
+                axes = series.frame_axes
                 name = next(name for name in "TZI" if name not in dict(axes))
                 joined = replace(
                     series,

@@ -21,8 +21,8 @@ from bksvd_cli.run.execute.cpus import Cpus, SharedCpuGrant
 from bksvd_cli.run.jobs.opening import is_stamped, open_source, series_masks, start_dictionary
 from bksvd_cli.run.output.delivery import Delivery
 from bksvd_cli.run.output.stamps import stamp
-from bksvd_cli.run.tasks import CpuGrant, Fill, Role, Task
-from bksvd_cli.settings import TrainSettings
+from bksvd_cli.run.tasks import CpuGrant, Role, Task
+from bksvd_cli.settings import Fill, TrainSettings
 
 
 def _is_stamped(role: Role, path: Path) -> bool:
