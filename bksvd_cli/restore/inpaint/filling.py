@@ -1,6 +1,6 @@
 """Filling a frame: each group of channels in its own scale, in tiles that follow the damage."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -26,10 +26,10 @@ from bksvd_cli.model.inpaint.motion import View
 from bksvd_cli.model.inpaint.texture import texture_for
 from bksvd_cli.reports import Progress, no_progress, part_of, share_of
 from bksvd_cli.restore.inpaint.damage import Damage
-from bksvd_cli.restore.tiles import Tile, map_tiles
+from bksvd_cli.restore.tiles import Item, Tile, map_tiles
 
 LARGEST_VALUE = 1e9  # In units of a scale; beyond it, sums of squares would overflow float32.
-SMALL_TILE = 10_000  # With fewer pixels to fill, threads take whole tiles.
+SHARED_AREA = 1 << 20  # Pixels. Larger tiles and frames are filled one at a time, for memory.
 FEATHER = 0.5  # Of its margin: how far a tile's fill fades into that of an earlier one.
 
 
@@ -117,9 +117,8 @@ def fill_frame(
     pixels = frame.pixels[region.slices].astype(result_type(frame.pixels))
     deviation = np.zeros(pixels.shape, np.float32) if with_std else None
     tiles = [tile for tile in damage.tiles if tile.outer.overlap(region)]
-    sizes = {tile: damage.crop(tile.outer).count() for tile in tiles}
-    small = [tile for tile in tiles if sizes[tile] < SMALL_TILE]
-    large = [tile for tile in tiles if sizes[tile] >= SMALL_TILE]
+    small = [tile for tile in tiles if tile.outer.area <= SHARED_AREA]
+    large = [tile for tile in tiles if tile.outer.area > SHARED_AREA]
 
     def work(tile: Tile, progress: Progress) -> Restored:
         random = np.random.default_rng([seed, *tile.inner])
@@ -127,13 +126,10 @@ def fill_frame(
             frame, damage, tile.outer, fillers, neighbours, random, with_std, progress
         )
 
-    middle = sum(sizes[tile] for tile in small) / max(sum(sizes.values()), 1)
+    middle = sum(t.inner.area for t in small) / max(sum(t.inner.area for t in tiles), 1)
     results = chain(
         map_tiles(work, small, part_of(progress, 0, middle)),
-        (  # One at a time, since each may need much memory.
-            work(tile, share_of(part_of(progress, middle, 1), index, len(large)))
-            for index, tile in enumerate(large)
-        ),
+        one_at_a_time(work, large, part_of(progress, middle, 1)),
     )
     written = np.zeros(pixels.shape[:2], bool)
     for tile, result in zip(small + large, results, strict=True):
@@ -149,6 +145,13 @@ def fill_frame(
                 whole[target][where] = np.where(shares > 0, old + shares * (new - old), old)
         written[target][where[:2]] = True
     return Restored(pixels, deviation, tally=Tally(guessed=damage.guessed(tiles)))
+
+
+def one_at_a_time(
+    work: Callable[[Item, Progress], Restored], items: Sequence[Item], progress: Progress
+) -> Iterator[Restored]:
+    """Like `map_tiles`, but the threads share only the work within an item."""
+    return (work(item, share_of(progress, at, len(items))) for at, item in enumerate(items))
 
 
 def _shares(tile: Tile, rows: Samples, columns: Samples) -> Doubles:

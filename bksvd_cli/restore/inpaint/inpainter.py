@@ -14,9 +14,9 @@ from bksvd_cli.restore.denoise.noise import measure
 from bksvd_cli.restore.inpaint.damage import Damage, with_damage
 from bksvd_cli.restore.inpaint.denoising import Filled, denoise_together
 from bksvd_cli.restore.inpaint.fillers import fit_fillers, sample_of
-from bksvd_cli.restore.inpaint.filling import Filler, fill_frame
+from bksvd_cli.restore.inpaint.filling import Filler, fill_frame, one_at_a_time
 from bksvd_cli.restore.inpaint.stack import Stack
-from bksvd_cli.restore.tiles import MARGIN
+from bksvd_cli.restore.tiles import MARGIN, map_tiles
 from bksvd_cli.settings import InpaintSettings, Quality
 
 FILLING_SHARE = 0.5  # Of the time, with denoising.
@@ -76,11 +76,12 @@ class Inpainter:
             fill = partial(self._to_denoise, self.denoiser, with_std=with_std)
             yield from denoise_together(fill, self.denoiser, box, with_std, progress)
             return
-        for index in range(self.seen.count):
-            its_progress = share_of(progress, index, self.seen.count)
-            yield Region(index, box, self._restore(index, box, with_std, its_progress))
+        each = map_tiles if self.stack.is_shared else one_at_a_time
+        frames = each(partial(self._restore, box, with_std), range(self.seen.count), progress)
+        for index, restored in enumerate(frames):
+            yield Region(index, box, restored)
 
-    def _restore(self, index: int, box: Box, with_std: bool, progress: Progress) -> Restored:
+    def _restore(self, box: Box, with_std: bool, index: int, progress: Progress) -> Restored:
         """Fill one frame, and denoise it alone if asked."""
         if (denoiser := self.denoiser) is None:
             filled = self._fill(index, box, with_std, progress)

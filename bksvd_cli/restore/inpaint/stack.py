@@ -11,9 +11,10 @@ import numpy as np
 from bksvd_cli.frames import Box, Estimate, Flags, Frame, Restored, Series
 from bksvd_cli.model.inpaint.guided import ALIKE, between
 from bksvd_cli.model.inpaint.motion import View
+from bksvd_cli.parallel import thread_count
 from bksvd_cli.restore.denoise.neighbours import RELATED_AXES
 from bksvd_cli.restore.inpaint.damage import Damage, full_channels, nothing_to_fill_from
-from bksvd_cli.restore.inpaint.filling import Filler, Neighbours, Scale
+from bksvd_cli.restore.inpaint.filling import SHARED_AREA, Filler, Neighbours, Scale
 from bksvd_cli.restore.tiles import MARGIN, boxes_of, grid_of
 from bksvd_cli.settings import InpaintSettings
 
@@ -32,7 +33,9 @@ class Stack:
     ) -> None:
         self._series, self._masks, self._grow = series, masks, settings.grow
         self._reach = settings.reach
-        held = 2 * self._reach * len(list(self._ways(0))) + 1  # Each tile asks for them again.
+        self.is_shared = series.box.area <= SHARED_AREA  # Threads then take whole frames.
+        at_once = thread_count() if self.is_shared else 1
+        held = 2 * self._reach * len(list(self._ways(0))) + at_once  # Each tile asks again.
         self._held, self._lock = lru_cache(held)(self._read), Lock()
         self.has_neighbours = any(before or after for _, before, after in self._ways(0))
         self._pairs: dict[tuple[int, int], Pair | None] = {}
