@@ -16,7 +16,8 @@ from bksvd_cli.files.arranging import arranged
 from bksvd_cli.files.noise_maps import noise_maps_in
 from bksvd_cli.files.reader import ImageFile, open_image, read_stamp
 from bksvd_cli.frames import Flags, Floats, NoiseMap
-from bksvd_cli.run.tasks import STANDARD_INPUT, Fill, Role, Source, Task
+from bksvd_cli.run.tasks import STANDARD_INPUT, Role, Source, Task
+from bksvd_cli.settings import Fill
 
 if TYPE_CHECKING:  # It loads numba, which opening a picture must not wait for.
     from bksvd_cli.model.noise.model import NoiseModel
