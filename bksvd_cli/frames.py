@@ -14,6 +14,7 @@ Indices = NDArray[np.int32]
 Flags = NDArray[np.bool_]
 Samples = NDArray[Any]  # In the file's own type and units.
 
+RELATED_AXES = "ZTQI"  # Depth, time and those with no name; not positions, angles or wavelengths.
 COLOUR_CHANNELS = 3
 COLOUR_NAMES = {3: ("red", "green", "blue"), 4: ("cyan", "magenta", "yellow", "black")}
 
@@ -184,6 +185,12 @@ class Series:
     def frame_axes(self) -> tuple[tuple[str, int], ...]:
         """`axes`; if they are not known, several frames lie along one that has no name."""
         return self.axes or (("Q", self.count),) * (self.count > 1)
+
+    @property
+    def related_axes(self) -> list[int]:
+        """Which of the `frame_axes` have frames that may help one another."""
+        axes = enumerate(self.frame_axes)
+        return [axis for axis, (name, length) in axes if name in RELATED_AXES and length > 1]
 
     @property
     def spans(self) -> list[slice]:

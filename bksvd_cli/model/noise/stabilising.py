@@ -58,9 +58,12 @@ class Stabiliser:
         values: as from `finite_values`.
         basis: the rotation from channels to the planes that have noise.
         planes: stabilised by each channel's curve, and rotated.
+        width: of the blur under which counts keep their sum.
     """
 
-    def __init__(self, values: Samples, group: ChannelGroup) -> None:
+    def __init__(self, values: Samples, group: ChannelGroup, *, helped: bool = False) -> None:
+        # The sums bring their noise back. With neighbours' help there is less bias to pay it for.
+        self.width = PHOTOMETRY_WIDTH * (2 if helped else 1)
         self.values, self.group, self.channels = values, group, group.channels
         self.basis = group.basis()[: group.noisy_planes]
         self.planes = self.planes_of(values)
@@ -79,7 +82,9 @@ class Stabiliser:
         """
         values = np.empty_like(self.values)
         for index, own in enumerate(rotate(self.basis.T, change)):
-            values[index] = _unbiased(self.channels[index], self.values[index], own, removed)
+            values[index] = _unbiased(
+                self.channels[index], self.values[index], own, removed, self.width
+            )
         return values
 
     def units_at(self, values: Samples) -> list[Samples | float]:
@@ -95,7 +100,7 @@ class Stabiliser:
         for value, own, unit in zip(values, change, units, strict=True):
             np.multiply(own, unit, out=value, dtype=value.dtype)
             if isinstance(unit, np.ndarray):
-                value -= _spread(value, unit)
+                value -= _spread(value, unit, self.width)
         return values
 
     def stds_of(self, plane_stds: Floats, values: Samples, *, stabilised: bool = True) -> Floats:
@@ -115,12 +120,12 @@ class Stabiliser:
         return stds
 
 
-def _spread(excess: Samples, stds: Samples) -> Samples:
+def _spread(excess: Samples, stds: Samples, width: float) -> Samples:
     """A smooth plane with the same sum, shared out in proportion to the noise's variance."""
     unit = float(stds.min())
     variances = np.square(np.minimum(stds / unit, LARGEST))
-    shares = excess / unit / wide_blur(variances, PHOTOMETRY_WIDTH)
-    return wide_blur(shares, PHOTOMETRY_WIDTH) * variances * unit
+    shares = excess / unit / wide_blur(variances, width)
+    return wide_blur(shares, width) * variances * unit
 
 
 def stable(channel: Channel, values: Samples) -> Samples:
@@ -129,7 +134,9 @@ def stable(channel: Channel, values: Samples) -> Samples:
         return channel.curve.stabilise(values).clip(-LARGEST, LARGEST)
 
 
-def _unbiased(channel: Channel, noisy: Samples, change: Floats, removed: float | Floats) -> Samples:
+def _unbiased(
+    channel: Channel, noisy: Samples, change: Floats, removed: float | Floats, width: float
+) -> Samples:
     """One channel's values, after a change on its stabilised scale."""
     curve = channel.curve
     if curve.is_even:
@@ -138,7 +145,7 @@ def _unbiased(channel: Channel, noisy: Samples, change: Floats, removed: float |
         before = stable(channel, noisy)
         values = np.where(np.abs(before) < LARGEST, curve.expected(before + change), noisy)
         # That inverse is exact only for true counts and a denoiser that keeps the mean.
-        values += _spread(noisy - values, curve.deviation(values))
+        values += _spread(noisy - values, curve.deviation(values), width)
     for limit, inward in ((channel.black, 1), (channel.white, -1)):
         if limit is not None and np.any(removed):
             sigma = removed * math.sqrt(curve.variance(np.array(limit)))

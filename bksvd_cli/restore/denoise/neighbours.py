@@ -18,7 +18,6 @@ from bksvd_cli.restore.denoise.planes import restore_planes
 from bksvd_cli.restore.denoise.preparing import Prepared
 from bksvd_cli.restore.tiles import grid_of
 
-RELATED_AXES = "ZTQI"  # Depth, time and those with no name; not positions, angles or wavelengths.
 HELD_PIXELS = 1 << 26  # Frames of several tiles are finished together, about this much at a time.
 PROBE_SIDE = 256
 
@@ -42,17 +41,18 @@ class Estimated:
     def guide(self) -> Guide:
         return Guide(self.alone[0])
 
-    def add(self, planes: Floats, valid: np.ndarray | bool) -> None:
-        if valid is not True:
-            planes *= valid
+    def add(self, planes: Floats, weights: Floats) -> None:
+        planes *= weights
         self._sums = planes if self._sums is None else np.add(self._sums, planes, out=self._sums)
-        self._counts = self._counts + valid
+        self._counts = self._counts + weights
 
     def joint(self) -> tuple[Samples, Samples] | None:
         """The mean over its windows: the estimate, and the clues. None if it had no neighbour."""
         if self._sums is None:
             return None
-        change, clues = np.split(self._sums / np.maximum(self._counts, 1), [len(self.alone)])
+        change, clues = np.split(
+            self._sums / np.where(self._counts, self._counts, 1), [len(self.alone)]
+        )
         return self.alone + change, clues
 
 
@@ -60,9 +60,7 @@ def runs_of(series: Series, neighbours: int) -> Iterator[list[int]]:
     """The indices of frames that lie along one axis, for all frames."""
     axes = series.frame_axes
     indices = np.arange(series.count).reshape([length for _, length in axes])
-    related = [
-        axis for axis, (name, length) in enumerate(axes) if name in RELATED_AXES and length > 1
-    ]
+    related = series.related_axes
     if not (neighbours and related):
         yield from indices.reshape(-1, 1).tolist()
         return
@@ -136,5 +134,7 @@ def _restore(frames: list[Estimated], restore: Callable[[Floats], Floats]) -> No
     offsets = offsets_in([frame.guide for frame in frames], [frame.step for frame in frames])
     warps = warps_for(offsets, frames[0].alone.shape[1:])
     results = restore_window(members, warps, restore)
-    for frame, (planes, valid) in zip(frames, results, strict=True):
-        frame.add(planes, valid)
+    # A frame at a window's end has neighbours on one side only, and counts less.
+    taper = np.sin(np.pi * (np.arange(len(frames), dtype=np.float32) + 0.5) / len(frames))
+    for frame, (planes, valid), weight in zip(frames, results, taper, strict=True):
+        frame.add(planes, weight * valid)

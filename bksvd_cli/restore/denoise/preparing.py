@@ -135,6 +135,7 @@ class Preparer:
         gauged: parts of the series, if the gauge is to read each tile; else the model is followed.
         stack: each frame may have a level of its own.
         given: --sigma over the measured level. `strength` includes it, and the refiner believes it.
+        helped: frames are restored with their neighbours.
     """
 
     group: ChannelGroup
@@ -143,6 +144,7 @@ class Preparer:
     strength: float = 1.0
     chroma: float = 1.0
     given: float = 1.0
+    helped: bool = False
 
     @cached_property
     def contrast(self) -> gauge.Contrast:
@@ -153,7 +155,7 @@ class Preparer:
         """`stated` has each sample's standard deviation, (channels, height, width)."""
         group, (values, seen) = self.group, finite_values(frame, self.group)
         tail_power = _tame(values, group)
-        stabiliser, count = Stabiliser(values, group), group.noisy_planes
+        stabiliser, count = Stabiliser(values, group, helped=self.helped), group.noisy_planes
         strengths = np.maximum(
             [self.strength] + [self.strength * self.chroma] * (count - 1), LEAST_STRENGTH
         )

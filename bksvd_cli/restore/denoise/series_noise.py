@@ -64,7 +64,8 @@ class SeriesNoise:
             NoiseKind.CORRELATED,
         )
         blind = given is None and sigma is None and kind is NoiseKind.AUTO
-        preparers = []
+        stack, preparers = series.count > 1, []
+        helped = bool(settings.reach and series.related_axes)
         for group, span in model.spans():
             # One reading of a whole still has already shown that its model holds everywhere.
             gauged = group.uneven or (measured and (group.is_correlated or not sample.is_whole))
@@ -77,7 +78,7 @@ class SeriesNoise:
                 else []
             )
             chroma = settings.chroma if series.colour else 1.0
-            preparers.append(Preparer(group, parts, series.count > 1, strength, chroma, factor))
+            preparers.append(Preparer(group, parts, stack, strength, chroma, factor, helped))
         model = model.scaled([factor] * len(preparers))
         found = cls(sample, settings, model, tuple(preparers), stated, blind)
         if (

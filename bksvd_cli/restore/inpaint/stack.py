@@ -8,11 +8,10 @@ from threading import Lock
 
 import numpy as np
 
-from bksvd_cli.frames import Box, Estimate, Flags, Frame, Restored, Series
+from bksvd_cli.frames import RELATED_AXES, Box, Estimate, Flags, Frame, Restored, Series
 from bksvd_cli.model.inpaint.guided import ALIKE, between
 from bksvd_cli.model.inpaint.motion import View
 from bksvd_cli.parallel import thread_count
-from bksvd_cli.restore.denoise.neighbours import RELATED_AXES
 from bksvd_cli.restore.inpaint.damage import Damage, full_channels, nothing_to_fill_from
 from bksvd_cli.restore.inpaint.filling import SHARED_AREA, Filler, Neighbours, Scale
 from bksvd_cli.restore.tiles import MARGIN, boxes_of, grid_of
