@@ -1,4 +1,4 @@
-"""The one thread pool. Chunks never depend on its size, so any size gives the same bytes."""
+"""The one thread pool. No result depends on its size, so any size gives the same bytes."""
 
 import math
 import os
@@ -11,7 +11,7 @@ from functools import partial
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
-from threading import Lock, Thread
+from threading import Lock, RLock, Thread
 from typing import Any, TypeVar
 
 from bksvd_cli.process import tuned_process
@@ -59,7 +59,8 @@ class _Pool:
     """
 
     def __init__(self, jobs: int) -> None:
-        self.jobs, self.closed, self._lock = jobs, False, Lock()
+        self.jobs, self.closed = jobs, False
+        self._lock = RLock()  # The garbage collector may close an abandoned map while it is held.
         self._queues: list[tuple[int, deque[_Chunk]]] = []
         self._sleepers: dict[Lock, int] = {}  # Each with the depth that it waits at.
         self._workers: list[Thread] = []
@@ -160,7 +161,7 @@ _place: ContextVar[tuple[_Pool, int] | None] = ContextVar("place", default=None)
 def threads(jobs: int | None) -> Iterator[None]:
     """Let `ordered_map`, called from this thread, use `jobs` threads (default: all granted)."""
     check_jobs(jobs)
-    with tuned_process, closing(_Pool(jobs or granted_cpus())) as pool:
+    with tuned_process, closing(_Pool(int(jobs or granted_cpus()))) as pool:
         token = _place.set((pool, 0) if pool.jobs > 1 else None)
         try:
             yield

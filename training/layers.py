@@ -24,7 +24,9 @@ class TorchLayers:
             self._adopt(name, torch.from_numpy(array))
 
     def in_bfloat16(self) -> torch.autocast:
-        return torch.autocast(self.device, torch.bfloat16, cache_enabled=False)
+        """Where the hardware has it. Other processors would take ten times as long."""
+        native = self.device == "cuda" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        return torch.autocast(self.device, torch.bfloat16, native, cache_enabled=False)
 
     def save(self, path: Path) -> None:
         arrays = {

@@ -79,11 +79,12 @@ def train(
 ) -> None:
     """`continuing` and `afresh` are the defaults of --examples, --steps, --batch and --rate."""
     options = _options(name, continuing, afresh)
+    start = dict(np.load(options.start)) if options.start else {}
     arrays, device = _pool(make, options), "cuda" if torch.cuda.is_available() else "cpu"
     pool = [torch.from_numpy(arrays.pop(0)).to(device) for _ in range(len(arrays))]
     torch.set_num_threads(options.jobs)
     torch.manual_seed(options.seed)
-    layers = TorchLayers(dict(np.load(options.start)) if options.start else {}, device)
+    layers = TorchLayers(start, device)
 
     def losses() -> tuple[torch.Tensor, torch.Tensor]:
         return loss_of(layers, pool, torch.randint(len(pool[0]), (options.batch,), device=device))

@@ -51,7 +51,7 @@ def lesson_of(
     tile, joint = estimated.tile, estimated.joint()
     refinement = Refinement(tile, tile.values_for(estimated.alone), coder.schedule.grade, joint)
     scene, (facts, clues) = refinement.scene, refiner.inputs_of(refinement.scene)
-    steps = [refinement.correction_towards(np.moveaxis(truth, -1, 0))]
+    steps = [refinement.towards(np.moveaxis(truth, -1, 0)) / scene.unit]
     if scene.joint is not None:
         steps.append(scene.joint / scene.unit)
     steps = [step.clip(-LARGEST_ERROR, LARGEST_ERROR) for step in steps]

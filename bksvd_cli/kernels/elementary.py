@@ -3,13 +3,11 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from bksvd_cli.kernels.compiler import step
-from bksvd_cli.kernels.lanes import Vector, ir_integers
+from bksvd_cli.kernels.lanes import Vector, ir_call, ir_integers
 
 FRACTION_BITS, EXPONENT_BIAS = 23, 127  # The layout of a float32.
 ROOT_TWO, LOG_TWO = np.float32(np.sqrt(2)), np.float32(np.log(2))
@@ -20,9 +18,7 @@ def square_root(_: Any, vector: Any) -> Any:
     """The square root of each lane."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(arguments[0].type, [arguments[0].type])
-        name = f"llvm.sqrt.v{vector.count}f32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+        return ir_call(builder, f"sqrt.v{vector.count}f32", arguments[0].type, *arguments)
 
     return vector(vector), emit
 

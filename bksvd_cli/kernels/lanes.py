@@ -97,7 +97,7 @@ def _bits(builder: Any, vector: Any) -> Any:
     return builder.bitcast(vector, ir.VectorType(_INT, vector.type.count))
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
+def ir_call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
     return builder.call(function, arguments, **options)
@@ -174,9 +174,7 @@ def prefetch(_: Any, start: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), cgutils.voidptr_t)
         hints = [cgutils.int32_t(n) for n in (0, 2, 1)]  # To read, into the second level, as data.
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *hints])
+        ir_call(builder, "prefetch.p0", ir.VoidType(), address, *hints)
 
     return types.void(start, types.intp), emit
 
@@ -197,7 +195,7 @@ def total(_: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         name = f"vector.reduce.fadd.v{vector.count}f32"
-        return _call(builder, name, _FLOAT, _FLOAT(-0.0), arguments[0], fastmath=["reassoc"])
+        return ir_call(builder, name, _FLOAT, _FLOAT(-0.0), arguments[0], fastmath=["reassoc"])
 
     return types.float32(vector), emit
 
@@ -236,7 +234,7 @@ def largest_key(_: Any, keys: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         name = f"vector.reduce.smax.v{keys.count}i32"
-        return _call(builder, name, _INT, _bits(builder, arguments[0]))
+        return ir_call(builder, name, _INT, _bits(builder, arguments[0]))
 
     return types.int32(keys), emit
 

@@ -86,7 +86,6 @@ def average_bands(
     fallback: Floats,
     *,
     wanted: Flags | None = None,
-    band_pixels: int = BAND_PIXELS,
     stage: str = "",
     progress: Progress = no_progress,
 ) -> Floats:
@@ -103,7 +102,7 @@ def average_bands(
     """
     planes, height, width = fallback.shape
     touching = None if wanted is None else (patch_means(wanted, size) > 0).ravel()
-    rows = max(LEAST_BAND_ROWS, band_pixels // width, -(-height // MOST_BANDS))
+    rows = max(LEAST_BAND_ROWS, BAND_PIXELS // width, -(-height // MOST_BANDS))
     firsts = range(0, height - size + 1, rows)
 
     def work(first: int) -> Band | None:

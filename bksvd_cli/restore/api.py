@@ -260,7 +260,7 @@ def _sources(
     shared, finished = mask is None or hasattr(mask, "__array__"), object()
     masks = iter(() if shared else mask)
     mismatch = UsageError("Give one mask for all images, or as many masks as images.")
-    for image in [images] if hasattr(images, "__array_interface__") else images:
+    for image in [images] if hasattr(images, "__array__") else images:
         own: Any = mask if shared else next(masks, finished)
         if own is finished:
             raise mismatch

@@ -185,8 +185,6 @@ def noise_map_for(stds: ArrayLike, layout: ArrayLayout) -> NoiseMap:
             "the noise map is not made of numbers from 0 up", "Pass standard deviations"
         )
     frames = _by_frame(np.ma.filled(np.ma.asarray(stds, np.float32), np.nan), layout, "noise map")
-    if frames[0].shape[:2] != layout.shape[-3:-1]:
-        raise _misfit(values, layout, "noise map")
     return lambda index, box: np.atleast_3d(frames[index][box.slices])
 
 
@@ -194,7 +192,7 @@ def _by_frame(array: Samples, layout: ArrayLayout, name: str) -> list[Samples]:
     *leading, _, _, channels = layout.shape
     if layout.reordering and array.shape == layout.reordering.shape:
         array = layout.reordering.forth(array)
-    if array.ndim == 2:
+    if array.shape == layout.shape[-3:-1]:
         return [array] * math.prod(leading)
     if array.ndim == len(layout.shape):
         own = np.moveaxis(array, -1 if layout.channel_axis is None else layout.channel_axis, -1)

@@ -1,6 +1,6 @@
 """A plane as five bands of frequency, in which noise is measured and made white."""
 
-from functools import cache, cached_property
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -101,20 +101,17 @@ class Bands:
 
     Attributes:
         blurs: the plane itself, and then ever wider blurs. A band is the difference of two.
+        powers: (bands, rows, columns) by block, scaled so that white noise gives its variance.
     """
 
     def __init__(self, plane: Samples, multiple: int = BLOCK) -> None:
         self.shape = plane.shape
         whole = aligned_copy(_mirrored_to(plane, *(padded(n, multiple) for n in plane.shape)))
         self.blurs = [whole, *(blur_aligned(whole, width) for width in WIDTHS)]
-
-    @cached_property
-    def powers(self) -> Floats:
-        """(bands, rows, columns) by block, scaled so that white noise gives its variance."""
-        powers = aligned_empty(len(WIDTHS), *(side // BLOCK for side in self.blurs[0].shape))
+        powers = aligned_empty(len(WIDTHS), *(side // BLOCK for side in whole.shape))
         for (finer, coarser), power in zip(pairwise(self.blurs), powers, strict=True):
             kernels.block_powers(finer, coarser, power)
-        return powers / _white_powers()[:, None, None]
+        self.powers: Floats = powers / _white_powers()[:, None, None]
 
     def weighted(self, gains: Samples, rest: float | Samples) -> Floats:
         """The sum of the bands times their gains by block, and of the remainder times `rest`."""

@@ -168,7 +168,7 @@ def _is_grey(part: Frame) -> bool:
 
 
 def _constant_blocks(values: Floats) -> Flags:
-    """Those in which few pixels differ from the one above."""
+    """Those in which no pixel differs from the one above."""
     changes = np.zeros(values.shape[1:], bool)
     changes[1:] = (values[:, 1:] != values[:, :-1]).any(axis=0)
     return block_means(changes) == 0

@@ -48,14 +48,17 @@ def hot_pixels(frame: Frame, channels: Sequence[Channel]) -> Flags:
 def impulse_values(parts: Sequence[Frame]) -> list[float]:
     """The values of salt and pepper: extremes that many pixels have, and mostly alone."""
     planes = [plane for part in parts for plane in np.moveaxis(part.pixels, -1, 0)]
-    finite = [plane[np.isfinite(plane)] for plane in planes]
-    if not any(map(len, finite)):
+    seen = [
+        part.pixels.ravel() if (lost := part.unseen()) is None else part.pixels[~lost]
+        for part in parts
+    ]
+    if not any(map(len, seen)):
         return []
     found = []
     for pick in (np.min, np.max):
-        extreme = pick([pick(values) for values in finite if len(values)])
+        extreme = pick([pick(values) for values in seen if len(values)])
         lone = sum(np.count_nonzero(_impulses(plane, extreme, LEAST_JUMP)) for plane in planes)
-        if lone > max(LEAST_IMPULSES * sum(map(len, finite)), FEWEST_IMPULSES):
+        if lone > max(LEAST_IMPULSES * sum(map(len, seen)), FEWEST_IMPULSES):
             found.append(extreme)
     return found
 
@@ -88,7 +91,7 @@ def _impulses(plane: Samples, value: float, jump: float) -> Flags:
 
 
 def _find_hot(plane: Samples, channel: Channel) -> Flags:
-    """The isolated outliers among the finite values of one channel."""
+    """The isolated outliers among the seen values of one channel."""
     if not channel.curve.is_even:
         plane = stable(channel, plane)
     noise = channel.sigma if channel.curve.is_even else 1.0

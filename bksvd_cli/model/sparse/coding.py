@@ -108,7 +108,8 @@ class AnyCoder(ABC):
     def add_coded(self, source: Source, target: Target) -> None:
         """Add the estimates of a plane's patches to its sums."""
         plane, mask, sums, weights = (
-            flat.reshape(-1, source.stride) for flat in (*source[:2], *target[:2])
+            flat.reshape(-1, source.stride)
+            for flat in (source.pixels, source.seen, target.sums, target.corner_weights)
         )
         for first in range(0, len(source.corners), CHUNK):
             chunk = source.corners[first : first + CHUNK]

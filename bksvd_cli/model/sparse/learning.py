@@ -132,10 +132,10 @@ def _update(
         chunk = VARIATIONAL_CHUNK if method is Method.VARIATIONAL else PAPER_CHUNK
     uses, errors, parts = np.zeros_like(sums.uses), np.zeros_like(sums.errors), []
     for moments, codes in ordered_map(partial(_study, examples, coder), _dealt(corners, chunk)):
-        for running, part in zip(
-            (*sums[:3], uses, errors), (*moments[:3], *moments[2:]), strict=True
-        ):
-            running += part
+        for name in ("second", "cross", "uses"):
+            getattr(sums, name)[:] += getattr(moments, name)
+        uses += moments.uses
+        errors += moments.errors
         parts += [codes] if codes else []
 
     (count, pixels), updated = coder.atoms.shape, aligned_copy(coder.tables.atoms)

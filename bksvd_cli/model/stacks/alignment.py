@@ -7,7 +7,7 @@ import numpy as np
 
 from bksvd_cli.frames import Doubles, Floats, Indices, Samples
 from bksvd_cli.kernels import motion
-from bksvd_cli.kernels.lanes import aligned_copy
+from bksvd_cli.kernels.lanes import aligned_copy, padded
 from bksvd_cli.kernels.motion import BLOCK, SUPPORT
 from bksvd_cli.model.blurs import blur, wide_blur
 from bksvd_cli.model.pyramid import block_sums
@@ -19,6 +19,7 @@ ALIKE, SURE = 0.2, 0.4  # Correlations: of frames that are related, and of a shi
 REACH = 3  # Pixels around a predicted offset that are tried.
 # A move must lower the distance by this share and this margin, or it follows the estimates' errors.
 FRAME_DEMAND, BLOCK_DEMAND = (0.12, 0.01), (0.45, 0.06)
+QUICK = 32  # An FFT is quick on multiples of this.
 MOST_SQUARES = 128  # Enough for the shift of a whole frame.
 
 
@@ -35,7 +36,7 @@ class Guide:
         """At half size, and with zeros around, so that nothing wraps."""
         half = block_sums(self.detail)
         half /= np.linalg.norm(half) or 1
-        return np.fft.rfft2(half, [_quick(side + side // 3) for side in half.shape])
+        return np.fft.rfft2(half, [padded(side + side // 3, QUICK) for side in half.shape])
 
     def shift_to(self, other: "Guide") -> tuple[int, int] | None:
         """About how far the scene has moved, down and across; None if it is another scene."""
@@ -51,11 +52,6 @@ class Guide:
         pairs = zip(peak, scores.shape, strict=True)
         down, across = (2 * ((int(at) + side // 2) % side - side // 2) for at, side in pairs)
         return down, across
-
-
-def _quick(length: int) -> int:
-    """A length from this one up that an FFT is quick on."""
-    return -(-length // 32) * 32
 
 
 def _tables(

@@ -15,8 +15,6 @@ from bksvd_cli.frames import Flags, Floats
 from bksvd_cli.model.colour import cosines
 from bksvd_cli.model.stacks.warping import Warp
 
-CLUES = 5  # What the refiner is told of a frame's neighbours; see `_clues`.
-
 
 class Member(NamedTuple):
     """A frame's planes with noise of variance 1, their estimate alone, and where they were seen."""
@@ -29,7 +27,7 @@ class Member(NamedTuple):
 def restore_window(
     members: Sequence[Member], warps: Sequence[Warp] | None, restore: Callable[[Floats], Floats]
 ) -> Iterator[tuple[Floats, Flags | bool]]:
-    """For each frame: what the window adds to its planes' estimate, then its CLUES; and where."""
+    """For each frame: what the window adds to its estimate, then its `_clues`; and where."""
     basis, count, changes = cosines(len(members)), len(members[0].noisy), []
     for plane in range(count):
         noisy, alone = _aligned(members, plane, warps)
@@ -53,9 +51,7 @@ def _aligned(
 
     What a frame lacks is the others' estimate, with noise added to keep the level even.
     """
-    noisy, alone = (
-        [planes[plane] for planes in stack] for stack in list(zip(*members, strict=True))[:2]
-    )
+    noisy, alone = [m.noisy[plane] for m in members], [m.alone[plane] for m in members]
     if warps is None and all(member.seen is None for member in members):
         return np.array(noisy), np.array(alone)
     seen = [np.ones(alone[0].shape, bool) if m.seen is None else m.seen for m in members]

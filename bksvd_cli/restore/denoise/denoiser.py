@@ -103,54 +103,66 @@ class Denoiser:
             return Estimated(tile, apart(estimate[0]) if noise.is_mosaic else estimate)
 
         frames = ordered_map(alone, range(len(run)), ahead=1)
-        together = partial(restore_cosines, coder=coder, refined=self._refined_share(coder) == 1)
+        refined = self._refined_share(coder) == 1
+        together = partial(
+            restore_cosines, coder=coder, origin=(box.top, box.left), refined=refined
+        )
         return with_neighbours(frames, together, self.settings.reach) if len(run) > 1 else frames
 
     def finish(
         self, estimated: Estimated, coder: FittedCoder, with_std: bool
     ) -> tuple[Samples, Floats | None]:
         """The second half: back to the file's units, refine, and keep what must be kept."""
-        settings, tile, joint = self.settings, estimated.tile, estimated.joint()
+        settings, tile = self.settings, estimated.tile
         noisy, group = tile.stabiliser.values, tile.stabiliser.group
-        values, std, schedule = tile.values_for(estimated.alone), None, coder.schedule
-
-        share = self._refined_share(coder) * (min(values.shape[1:]) >= coder.coder.size)
-        if not joint and (
-            group.is_correlated or group.uneven or not group.channels[0].curve.is_even
-        ):
-            share *= SIMULATED
-        if share or joint or with_std:
-            refinement = Refinement(tile, values, schedule.grade, joint)
-            blend, correction, variance = refine(
-                refinement.scene, *((schedule.turns, schedule.refiner) if share else ())
-            )
-            if with_std:
-                std = refinement.stds_for(variance + np.square((1 - share) * correction))
-                std *= PROCESSED if group.is_correlated else 1
-                unreduced = np.maximum(std, refinement.stds_for(np.ones_like(variance)))
-            if share or joint:
-                values = values + refinement.change_for(blend + np.float32(share) * correction)
-
+        values, stds = self._refined(estimated, coder, with_std)
+        shrunk = values.copy() if stds else values
         if tile.seen is not None:
             noisy = np.where(tile.seen, noisy, values)
         if not settings.follows_paper:
-            shrunk = values.copy() if with_std else values
             planes = zip(values, noisy, (channel.sigma for channel in group.channels), strict=True)
             list(ordered_map(lambda plane: keep_flux(*plane), planes))
-            if std is not None:  # What a source gets back has its noise in it.
-                std = np.minimum(np.hypot(std, values - shrunk, dtype=np.float32), unreduced)
             if not group.is_correlated and (plain := plain_areas(noisy, group)) is not None:
                 np.copyto(values, noisy, where=plain)
+                np.copyto(shrunk, noisy, where=plain)
+        std = None
+        if stds:  # What a source gets back has its noise in it.
+            std = np.minimum(np.hypot(stds[0], values - shrunk, dtype=np.float32), stds[1])
         if settings.keep_grain:
             grain = noisy - values
             values += settings.keep_grain * (grain.mean(axis=0) if self.seen.colour else grain)
+            if std is not None and stds:
+                kept = settings.keep_grain / math.sqrt(len(values) if self.seen.colour else 1)
+                std = np.hypot(std, kept * np.sqrt(stds[1] - std) * np.sqrt(stds[1] + std))
         return values, std
 
+    def _refined(
+        self, estimated: Estimated, coder: FittedCoder, with_std: bool
+    ) -> tuple[Samples, tuple[Floats, Floats] | None]:
+        """The file's values. If asked for, their standard deviation and its upper limit."""
+        tile, joint, schedule = estimated.tile, estimated.joint(), coder.schedule
+        values, group, stds = tile.values_for(estimated.alone), tile.stabiliser.group, None
+        share = self._refined_share(coder) * (min(values.shape[1:]) >= coder.coder.size)
+        plain = group.channels[0].curve.is_even and not (group.is_correlated or group.uneven)
+        share *= 1 if plain or joint else SIMULATED
+        if not (share or joint or with_std):
+            return values, None
+        refinement = Refinement(tile, values, schedule.grade, joint)
+        views = (schedule.turns, schedule.refiner) if share else (1, "refiner")
+        blend, correction, variance = refine(refinement.scene, *views)
+        if with_std:
+            std = refinement.stds_for(variance + np.square((1 - share) * correction))
+            std *= PROCESSED if group.is_correlated else 1
+            stds = std, np.maximum(std, refinement.stds_for(np.ones_like(variance)))
+        if share or joint:
+            values = values + refinement.change_for(blend + np.float32(share) * correction)
+        return values, stds
+
     def _refined_share(self, coder: FittedCoder) -> float:
-        settings = self.settings
-        if settings.no_refine or self.seen.cells or not (coder.schedule.turns and settings.chroma):
+        settings, chroma = self.settings, self.found.preparers[0].chroma
+        if settings.no_refine or self.seen.cells or not (coder.schedule.turns and chroma):
             return 0.0
-        distance = max(abs(math.log(settings.strength)), abs(math.log(settings.chroma)))
+        distance = max(abs(math.log(settings.strength)), abs(math.log(chroma)))
         return max(1 - distance / math.log(UNREFINED_FROM), 0)
 
     def at(self, index: int, box: Box) -> "Denoiser":

@@ -91,9 +91,11 @@ def _change(series: Series, indices: np.ndarray, axis: int) -> float:
     return float(np.ma.filled(np.square(one - other).mean(), np.inf))
 
 
-def restore_cosines(planes: Floats, coder: FittedCoder, *, refined: bool) -> Floats:
+def restore_cosines(
+    planes: Floats, coder: FittedCoder, origin: tuple[int, int], *, refined: bool
+) -> Floats:
     """The first plane of a window's DCT is a picture like any other, so it can be refined."""
-    estimate = restore_planes(planes, coder.for_windows())
+    estimate = restore_planes(planes, coder.for_windows(), origin=origin)
     if refined:
         unit, levels = np.ones((1, 1), np.float32), np.ones((1, len(WIDTHS), 1, 1), np.float32)
         scene = RefinerInput(

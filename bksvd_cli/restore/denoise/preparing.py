@@ -96,16 +96,16 @@ class Refinement:
         """`joint` is a stack's estimate of the white planes, with the neighbours' clues."""
         self._stabiliser, self._values = tile.stabiliser, values
         self._units = tile.stabiliser.units_at(values)
-        removed = self._towards(tile.stabiliser.values)
+        removed = self.towards(tile.stabiliser.values)
         if tile.seen is not None:
             removed *= tile.seen
         unit = tile.depth * np.float32(tile.given * math.sqrt(len(values) / len(tile.strengths)))
-        more = (self._towards(tile.values_for(joint[0])), joint[1]) if joint else ()
+        more = (self.towards(tile.values_for(joint[0])), joint[1]) if joint else ()
         self.scene = RefinerInput(
             removed, tile.stabiliser.planes_of(values), unit, tile.whitening.levels, grade, *more
         )
 
-    def _towards(self, others: Samples) -> Floats:
+    def towards(self, others: Samples) -> Floats:
         """The step from the estimate to other values, in stabilised planes."""
         steps = np.empty(others.shape, np.float32)
         for index, unit in enumerate(self._units):
@@ -121,10 +121,6 @@ class Refinement:
 
     def stds_for(self, variance: Floats) -> Floats:
         return self._stabiliser.stds_of(np.sqrt(variance) * self.scene.unit, self._values)
-
-    def correction_towards(self, truth: Samples) -> Floats:
-        """The inverse of `change_for`, for training."""
-        return self._towards(truth) / self.scene.unit
 
 
 @dataclass(frozen=True)

@@ -108,8 +108,7 @@ class SeriesNoise:
         """With any map counted from the corner of a region of one frame."""
         if (stated := self.stated) is None:
             return self
-        back = Box(-corner.top, -corner.left, 0, 0)
-        return replace(self, stated=lambda _, box: stated(index, box.within(back)))
+        return replace(self, stated=lambda _, box: stated(index, box.placed_in(corner)))
 
     def stds(self, index: int, box: Box) -> Floats:
         """The noise's standard deviation in a region of a frame, shaped like its pixels."""

@@ -74,15 +74,17 @@ class Damage:
         """How many pixels are wanted, in any channel."""
         return int(np.count_nonzero(_in_any_channel(self.wanted)))
 
-    def guessed(self, tiles: Sequence[Tile]) -> int:
-        """How many wanted pixels lie so deep in a hole that their fill is only a guess."""
+    def guessed(self, tiles: Sequence[Tile], region: Box) -> int:
+        """How many wanted pixels of a region lie so deep in a hole that they are guessed."""
         count = 0
         for inner, outer in tiles:
+            if not (counted := inner.overlap(region)):
+                continue
             part = self.crop(outer)
             depth = depths(
                 _in_any_channel(~part.unseen), GUESS_DEPTH + 1, _in_any_channel(part.wanted)
             )
-            count += int(np.count_nonzero(depth[inner.within(outer).slices] > GUESS_DEPTH))
+            count += int(np.count_nonzero(depth[counted.within(outer).slices] > GUESS_DEPTH))
         return count
 
     @cached_property  # Each block of a store asks for those of the whole frame.

@@ -144,7 +144,7 @@ def fill_frame(
                 old = np.where(shares < 1, whole[target][where], new)
                 whole[target][where] = np.where(shares > 0, old + shares * (new - old), old)
         written[target][where[:2]] = True
-    return Restored(pixels, deviation, tally=Tally(guessed=damage.guessed(tiles)))
+    return Restored(pixels, deviation, tally=Tally(guessed=damage.guessed(tiles, region)))
 
 
 def one_at_a_time(
