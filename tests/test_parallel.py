@@ -95,3 +95,21 @@ def test_container_quotas(tmp_path, files, expected):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert cpu_quota(tmp_path) == expected
+
+
+def test_a_map_that_an_error_abandoned_does_not_block_the_pool():
+    def work():
+        with threads(2):
+            for _ in range(200):
+                with pytest.raises(ZeroDivisionError):
+                    list(
+                        ordered_map(
+                            lambda item: 1 / item, ordered_map(abs, range(50), ahead=1), ahead=1
+                        )
+                    )
+                list(ordered_map(abs, range(20)))
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    thread.join(60)
+    assert not thread.is_alive()

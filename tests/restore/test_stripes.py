@@ -7,6 +7,7 @@ from PIL import Image
 
 from bksvd_cli import denoise
 from bksvd_cli.frames import Box
+from bksvd_cli.model.banding import may_be_banded
 from bksvd_cli.restore.arrays import as_series
 from bksvd_cli.restore.stripes import stripes_in, without_stripes
 from bksvd_cli.settings import DenoiseSettings
@@ -85,3 +86,9 @@ def test_the_command_reports_it_as_a_viewer_shows_it(tmp_path):
     assert "(--stripes columns removes it)" in bksvd("denoise", tmp_path / "a.png").stderr
     (report,) = bksvd("denoise", tmp_path / "a.png", "--stripes", "columns", "--json").reports
     assert report["banding"] == {"columns": pytest.approx(5, rel=0.3)}
+
+
+def test_the_quick_vote_spares_plain_noise_and_never_hides_banding():
+    planes = [white(GREY, 10) + random(seed).normal(0, 10, GREY.shape) for seed in range(1, 21)]
+    assert sum(map(may_be_banded, planes)) <= 2
+    assert all(may_be_banded(plane + bands(len(GREY), 1)) for plane in planes)

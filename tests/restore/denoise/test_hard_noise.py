@@ -158,3 +158,11 @@ def test_a_masked_array_keeps_its_mask_and_its_values():
     assert_array_equal(result.mask, noisy.mask)
     assert (result.data[noisy.mask] == -9999).all()
     assert rms((result - GREY).compressed()) < 7.5
+
+
+def test_masked_values_do_not_hide_pepper():
+    noisy = white(GREY, 3).clip(1, 254)
+    noisy[random(1).random(GREY.shape) < 0.02] = 0
+    noisy[:4, :4] = -9999
+    result = denoise(np.ma.masked_less(noisy, 0), hot_pixels=True)
+    assert rms((result - GREY).compressed()) < 3

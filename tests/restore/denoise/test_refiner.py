@@ -43,3 +43,8 @@ def test_strength_keeps_its_meaning():
     noisy = white(GREY[:128, :128], 20)
     removed = [rms(denoise(noisy, strength=s) - noisy) for s in (0.5, 0.8, 0.9, 1, 1.2, 1.5, 2)]
     assert removed == sorted(removed)
+
+
+def test_chroma_changes_nothing_in_grey():
+    noisy = white(GREY, 20)
+    assert_array_equal(denoise(noisy, chroma=2), denoise(noisy))

@@ -38,3 +38,10 @@ def test_a_tiny_image_has_a_deviation():
     _, deviation = denoise(np.arange(6).reshape(2, 3), sigma=1, return_std=True)
     assert deviation.shape == (2, 3)
     assert (deviation > 0).all()
+
+
+@pytest.mark.parametrize("clean", [data.camera()[:256, 128:384], data.coffee()[60:252, 200:392]])
+def test_the_interval_holds_with_kept_grain(clean):
+    noisy = np.random.default_rng(0).normal(clean, 25)
+    result, deviation = denoise(noisy, sigma=25, keep_grain=0.8, return_std=True)
+    assert 0.85 < np.mean(np.abs(result - clean) < 1.645 * deviation) < 0.95

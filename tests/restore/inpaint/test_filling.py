@@ -201,7 +201,8 @@ def test_an_empty_mask_gives_a_copy():
     [
         (np.ones(SHAPE), {}, "nothing to fill from"),
         (hole(SHAPE, 0, 0, 1), {"grow": 10**9}, "lower --grow"),
-        (np.zeros((96, 95)), {}, "95x96 but the image is 96x96"),
+        (np.zeros((96, 95)), {}, "does not fit"),
+        (np.zeros((95, 95)), {"bayer": "RGGB"}, "does not fit"),
         (np.zeros((2, 96, 96)), {}, "does not fit"),
         ("mask.png", {}, "not a mask"),
     ],

@@ -80,3 +80,10 @@ def test_progress_rises_to_one(denoising):
     inpaint(image, mask, denoise=denoising, progress=lambda _, done: shares.append(done))
     assert np.diff(shares).min() > -1e-9
     assert shares[-1] == pytest.approx(1)
+
+
+def test_guesses_are_counted_in_the_region_alone():
+    mask = hole((200, 200), 60, 60, 40)
+    damage = Damage.of(Frame(np.zeros((200, 200, 1))), mask, 0)
+    boxes = Box(0, 0, 80, 200), Box(80, 0, 200, 200), Box(0, 0, 200, 50)
+    assert [damage.guessed(damage.tiles, box) for box in boxes] == [128, 128, 0]
