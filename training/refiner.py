@@ -98,7 +98,7 @@ def loss(
     with layers.in_bfloat16():
         inputs = torch.cat([facts, functional.pixel_unshuffle(clues, 2)], 1)
         inputs = inputs.contiguous(memory_format=torch.channels_last)
-        cells = architectures.refiner(layers, inputs, architectures.REFINERS[name])
+        cells = architectures.refiner(layers, inputs, architectures.REFINER_OUTPUTS[name])
     raw, spread, *share = functional.pixel_shuffle(cells.float(), 2).split(3, 1)
     colour = facts[:, 1:2, :1, :1]
     counted = torch.cat([torch.ones_like(colour), colour, colour], 1)

@@ -88,7 +88,6 @@ class Schedule:
     taper: float = 0.0
     grade: float = 0.0
     turns: int = 0
-    refiner: str = "refiner"
 
 
 def _passes(*rows: tuple[Any, ...]) -> tuple[GroupPass, ...]:

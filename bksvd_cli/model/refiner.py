@@ -136,16 +136,17 @@ def joint_share(output: Samples) -> Samples:
     return 0.5 + 0.5 * output / (1 + output * output) ** 0.5
 
 
-def _outputs(scene: RefinerInput, network: str) -> Floats:
+def _outputs(scene: RefinerInput) -> Floats:
     """Raw: the planes' corrections, then their log variances, and in a stack the joint share."""
     count, height, width = scene.estimate.shape
     (facts, clues), channels = inputs_of(scene), [*range(count), *range(3, 3 + count)]
     cells = FeatureMap.of([(facts, 1), (clues, 2)])
     shape = clues.shape[1:]
     del facts, clues  # The network needs the room.
+    network = "refiner"
     if scene.joint is not None:
         network, channels = "stack_refiner", [*channels, 6]
-    cells = architectures.refiner(shipped(network), cells, architectures.REFINERS[network])
+    cells = architectures.refiner(shipped(network), cells, architectures.REFINER_OUTPUTS[network])
     outputs = np.empty((len(channels), *shape), np.float32)
     for index, down, across in np.ndindex(len(channels), 2, 2):
         outputs[index, down::2, across::2] = cells.pixels[
@@ -162,30 +163,30 @@ def _turned(planes: Floats, turn: int, *, back: bool = False) -> Floats:
     return planes[..., ::-1] if turn & 4 and not back else planes
 
 
-def refine(scene: RefinerInput, turns: int = 1, network: str = "refiner") -> Refined:
+def refine(scene: RefinerInput, turns: int = 1) -> Refined:
     """The network is shown up to eight `turns` of the scene, and its answers are averaged.
 
     A plane whose neighbours help little is also refined as a still, and the surer answer prevails.
     """
-    refined = _answer(scene, turns, network)
+    refined = _answer(scene, turns)
     if scene.joint is None:
         return refined
     step = scene.joint / scene.unit
     if np.vdot(refined.blend, step) > HELPFUL * np.vdot(step, step):
         return refined
-    still = _answer(scene._replace(joint=None, neighbours=None), turns, network)
+    still = _answer(scene._replace(joint=None, neighbours=None), turns)
     lead = float(np.log(still.variance / refined.variance).mean())
     weight = np.float32(np.interp(lead, LEADS, (0, 1)))
     return Refined(*(b + weight * (a - b) for a, b in zip(refined, still, strict=True)))
 
 
-def _answer(scene: RefinerInput, turns: int, network: str) -> Refined:
+def _answer(scene: RefinerInput, turns: int) -> Refined:
     parts, count = [], len(scene.estimate)
     together = count if count == COLOUR_CHANNELS else 1
     for first in range(0, count, together):
         own = scene.of_planes(slice(first, first + together))
         outputs = reduce(
-            np.add, (_turned(_outputs(own.turned(t), network), t, back=True) for t in range(turns))
+            np.add, (_turned(_outputs(own.turned(t)), t, back=True) for t in range(turns))
         )
         outputs /= turns
         raw, spread, share = np.split(outputs, [len(own.estimate), 2 * len(own.estimate)])

@@ -1,33 +1,14 @@
 """The gauge and the refiner, as U-nets. `runtime.py` runs them, and `training/` trains them."""
 
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 Map = TypeVar("Map")
 
 GAUGE_WIDTH, GAUGE_LEVELS = 64, 4
 GAUGE_OUTPUTS = 18  # A log level for five bands of three planes, and each plane's doubt.
-
-
-class RefinerShape(NamedTuple):
-    """The size of a refiner.
-
-    Attributes:
-        widths: at half, a quarter and an eighth of the size.
-        depth: the residual blocks at each size, on the way down and again on the way up.
-        outputs: for 2x2 pixels, the corrections of three planes and their log variances; in a
-            stack also the share of the joint estimate.
-    """
-
-    widths: tuple[int, int, int] = (48, 96, 128)
-    depth: int = 1
-    outputs: int = 24
-
-
-REFINERS = {
-    "refiner": RefinerShape(),
-    "large_refiner": RefinerShape((64, 128, 160), depth=2),
-    "stack_refiner": RefinerShape(outputs=28),
-}
+REFINER_WIDTHS = (48, 96, 128)  # At half, a quarter and an eighth of the size.
+# For 2x2 pixels: three planes' corrections and log variances; in a stack also the joint share.
+REFINER_OUTPUTS = {"refiner": 24, "stack_refiner": 28}
 
 
 class Layers(Protocol[Map]):
@@ -72,18 +53,18 @@ def gauge(layers: Layers[Map], detail: Map, clues: Map) -> Map:
     return layers.convolve("last", x, GAUGE_OUTPUTS, 1)
 
 
-def refiner(layers: Layers[Map], clues: Map, shape: RefinerShape) -> Map:
+def refiner(layers: Layers[Map], clues: Map, outputs: int) -> Map:
     """From the clues of each 2x2 cell, to its outputs."""
 
-    def blocks(name: str, x: Map, width: int, count: int = shape.depth) -> Map:
+    def blocks(name: str, x: Map, width: int, count: int = 1) -> Map:
         for index in range(count):
             x = _residual(layers, f"{name}.{index}", x, width)
         return x
 
-    a, b, c = shape.widths
+    a, b, c = REFINER_WIDTHS
     half = blocks("in1", layers.convolve("first", clues, a), a)
     quarter = blocks("in2", layers.convolve("down1", half, b, 2, stride=2), b)
     x = blocks("middle", layers.convolve("down2", quarter, c, 2, stride=2), c, 2)
     x = blocks("out2", layers.enlarge("up2", x, b, 2, onto=quarter), b)
     x = blocks("out1", layers.enlarge("up1", x, a, 2, onto=half), a)
-    return layers.convolve("last", x, shape.outputs)
+    return layers.convolve("last", x, outputs)

@@ -5,7 +5,6 @@ It sees the bands' powers and the locally normalised detail, so it knows no offs
 Departure: the paper takes the noise to be white and the same everywhere.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,9 +25,6 @@ SPIKE_REACH = 1.5  # Gaussian noise goes further from its neighbours once in 500
 RANGE_QUANTILES = (0.02, 0.98)
 UNIT, FLOOR = 1 / 20, 1 / 700  # Of the contrast: the typical noise, and the least that is read.
 DETAIL_BLUR, DETAIL_WIDTH = 3, 4.0  # Detail is what this blur loses, over its size in this width.
-# The contrast is at most so many times a usual block's detail, or bright stars would hide the noise
-# under the floor. But it shrinks only so far, since the noise may be much stronger elsewhere.
-DEEPEST, LEAST_SPAN = 150.0, 1 / 30
 LOUDEST = 3.0  # The largest clue: 400 times the typical noise.
 
 
@@ -44,9 +40,7 @@ class Contrast(NamedTuple):
         low, high = np.quantile(means, RANGE_QUANTILES).tolist()
         powers = np.concatenate([part.powers[2].ravel() for part in brightness])
         usual = np.minimum(powers, np.quantile(powers, RANGE_QUANTILES[1]) or np.inf)  # Not a sun.
-        span = max(high - low, float(np.sqrt(usual.mean(dtype=np.float64)))) or 1.0
-        deepest = DEEPEST * math.sqrt(np.median(powers)) or span
-        return cls(low, min(max(deepest, LEAST_SPAN * span), span))
+        return cls(low, max(high - low, float(np.sqrt(usual.mean(dtype=np.float64)))) or 1.0)
 
     @property
     def floor(self) -> float:

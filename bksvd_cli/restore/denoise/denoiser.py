@@ -148,8 +148,7 @@ class Denoiser:
         if not (share or joint or with_std):
             return values, None
         refinement = Refinement(tile, values, schedule.grade, joint)
-        views = (schedule.turns, schedule.refiner) if share else (1, "refiner")
-        blend, correction, variance = refine(refinement.scene, *views)
+        blend, correction, variance = refine(refinement.scene, schedule.turns if share else 1)
         if with_std:
             std = refinement.stds_for(variance + np.square((1 - share) * correction))
             std *= PROCESSED if group.is_correlated else 1
