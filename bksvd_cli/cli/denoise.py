@@ -43,7 +43,12 @@ def denoise(
         option(RESTORING, metavar="F", help="Leave this share of the grain in, 0 (default) to 1."),
     ] = 0.0,
     hot_pixels: Annotated[
-        bool, option(RESTORING, "--hot-pixels", help="Fill outliers, salt and pepper; spare stars.")
+        bool,
+        option(
+            RESTORING,
+            "--hot-pixels",
+            help="Fill hot and dead pixels, and salt and pepper; spare stars.",
+        ),
     ] = False,
     stripes: Annotated[
         Stripes | None,

@@ -9,7 +9,6 @@ from bksvd_cli.cli.options import (
     FILES,
     RESEARCH,
     BayerOption,
-    MethodOption,
     Reading,
     Running,
     name_option,
@@ -88,7 +87,14 @@ def estimate_noise(
         NoiseKind,
         option(RESEARCH, metavar="KIND", help="auto (default), white, poisson or correlated."),
     ] = NoiseKind.AUTO,
-    method: MethodOption = Method.TUNED,
+    method: Annotated[
+        Method,
+        option(
+            RESEARCH,
+            metavar="NAME",
+            help="tuned (default), or one of the paper's: greedy, sequential, variational.",
+        ),
+    ] = Method.TUNED,
     running: Running,
 ) -> None:
     """Measure the noise in images, in each file's own units, and say what it is.

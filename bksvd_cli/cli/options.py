@@ -70,7 +70,7 @@ class Reading:
         option(
             FILES,
             metavar="ORDER",
-            help="The axes of a file that does not say: TZCYX, or T,C=2,Y,X.",
+            help="The axes, in place of the file's tags: TZCYX, or T,C=2,Y,X.",
         ),
     ] = None
     max_pixels: Annotated[
@@ -127,19 +127,16 @@ class Running:
             )
 
 
-MethodOption = Annotated[
-    Method,
-    option(
-        RESEARCH,
-        metavar="NAME",
-        help="tuned (default), or one of the paper's: greedy, sequential, variational, ksvd.",
-    ),
-]
-
-
 @dataclass(frozen=True, kw_only=True)
 class Coding:
-    method: MethodOption = Method.TUNED
+    method: Annotated[
+        Method,
+        option(
+            RESEARCH,
+            metavar="NAME",
+            help="tuned (default), or one of the paper's: greedy, sequential, variational, ksvd.",
+        ),
+    ] = Method.TUNED
     dictionary: Annotated[
         Path | None,
         input_option(RESEARCH, "--dictionary", "FILE", "A dictionary from bksvd train."),

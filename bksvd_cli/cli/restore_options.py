@@ -15,7 +15,7 @@ from bksvd_cli.cli.options import (
     output_option,
 )
 from bksvd_cli.run.jobs.specs import Depth
-from bksvd_cli.settings import Quality
+from bksvd_cli.settings import NEIGHBOURS, Quality
 
 QualityOption = Annotated[
     Quality | None, option(RESTORING, metavar="LEVEL", help="fast, balanced (default) or best.")
@@ -33,7 +33,7 @@ NeighboursOption = Annotated[
     option(
         RESTORING,
         metavar="N",
-        help="Planes on each side, in z or time, that may help. Default: chosen.",
+        help=f"Planes on each side, in z or time, that may help. Default: {NEIGHBOURS}.",
     ),
 ]
 NoRefineOption = Annotated[

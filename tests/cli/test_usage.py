@@ -46,6 +46,11 @@ def test_help_fits_80_columns_with_examples_first(command):
     assert set(f"{EVERYWHERE} {OPTIONS[command]}".split()) <= set(listed)
 
 
+def test_estimate_noise_offers_only_the_methods_that_it_takes():
+    words = bksvd("estimate-noise", "--help", status=0).stdout
+    assert "variational" in words and not re.search(r"\bksvd", words)
+
+
 def test_ctrl_c_while_the_program_loads_gives_no_traceback(tmp_path):
     interrupt = (
         "def hook(event, details):\n"

@@ -14,7 +14,7 @@ from bksvd_cli.run.output.records import record_path
 from bksvd_cli.run.output.resuming import finished_earlier
 from bksvd_cli.run.tasks import BatchJob, Job, Task
 
-COMPILING = "Compiling for this machine. This happens once, and takes a few seconds."
+COMPILING = "Compiling for this machine. This takes a few seconds, once for each kind of work."
 READ_AHEAD = 1  # Jobs beyond the CPUs, which read or write while the others compute.
 
 
