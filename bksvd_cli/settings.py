@@ -141,6 +141,11 @@ class RestoreSettings(CodingSettings):
         self._only_tuned("--quality", given=self.quality is not None)
         _check_range("--neighbours", self.neighbours, 0, MAX_NEIGHBOURS)
         self._only_tuned("--neighbours", given=bool(self.neighbours))
+        self._only_tuned("--no-refine", given=self.no_refine)
+        _require(
+            not (self.no_refine and self.quality is Quality.FAST),
+            "--no-refine does not apply to --quality fast, which adds no correction. Leave it out.",
+        )
 
     def _only_tuned(self, option: str, *, given: bool) -> None:
         _require(
@@ -194,6 +199,7 @@ class InpaintSettings(RestoreSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_range("--grow", self.grow, 0)
+        _require(self.denoise or not self.no_refine, "--no-refine needs --denoise.")
 
     @property
     def denoising(self) -> DenoiseSettings:
