@@ -83,7 +83,7 @@ def denoise(
 
     bksvd denoise noisy.png -o clean.png
     bksvd denoise scans/ -o clean/ --recursive
-    bksvd denoise big.tif --crop 900,600,512,512 --compare preview.png
+    bksvd denoise big.tif --crop 900,600,512,512 -o part.tif --compare preview.png
     bksvd denoise < noisy.png > clean.png
 
     INPUTS are image files, folders, or - for standard input.

@@ -139,3 +139,14 @@ def test_references_are_matched_by_name_and_put_on_one_scale(tmp_path):
     expected = 20 * np.log10(255 / rms(pixels, np.rint(scene())))
     assert [report["psnr"] for report in good] == pytest.approx([expected] * 3)
     assert "56x48" in wrong["error"] and "56x47" in wrong["error"]
+
+
+def test_a_crop_does_not_pass_for_the_whole_result(tmp_path):
+    save(tmp_path / "a.png", noisy(), exif=ROTATED_EXIF)
+    assert "cropped" not in bksvd("denoise", "a.png", cwd=tmp_path, status=0).stderr
+    first, second = (
+        bksvd("denoise", "a.png", "--crop", crop, cwd=tmp_path, status=0).stderr
+        for crop in ("0,0,30,20", "5,5,30,20")
+    )
+    assert "cropped to 30x20" in first and "replaces the whole result" in first
+    assert "warning" not in second

@@ -33,12 +33,14 @@ from bksvd_cli.run.jobs.specs import RestoreSpec
 from bksvd_cli.run.jobs.stack import stacked_fits
 from bksvd_cli.run.output.delivery import Delivery
 from bksvd_cli.run.output.fingerprints import content_digest
+from bksvd_cli.run.output.records import records_of
 from bksvd_cli.run.tasks import CpuGrant, Role, Spread, Task
 from bksvd_cli.settings import DenoiseSettings, InpaintSettings
 
 LEARNING_PIXELS = 150_000  # For the bar: learning takes about as long as restoring so many pixels.
 DIGEST_DIGITS = 12  # Enough to tell apart the dictionaries and noise models that anyone has.
 NO_MASK = "There is no --mask, and no pixel is NaN or marked as no data"
+CROP_REPLACES = "The crop replaces the whole result of an earlier run. Give a preview its own -o."
 NEVER_REFINED = "--no-refine has no effect on a colour mosaic, which gets no correction."
 FEW_COUNTS = "there are only a few counts a pixel, and rounding to integers would undo the work"
 
@@ -100,6 +102,7 @@ def restore_file(
         if job.axes is None and is_arranged(picture.contents):
             result.notes.append(f"read as {len(picture.series)} interleaved channels")
         _report_filling(job, task, spec, filled, result)
+        _report_crop(task, spec, result)
         result.notes.extend(spec.changes)
         if any(tally.guessed for tally in tallies):
             result.notes.append("a hole is so wide that its fill is only a guess")
@@ -269,3 +272,16 @@ def _report_filling(
     elif job.settings.hot_pixels:
         result.figures.update(hot_pixels=filled)
         result.notes.append(f"{filled:,} hot pixels")
+
+
+def _report_crop(task: Task, spec: OutputSpec, result: Result) -> None:
+    """A preview has the name that the whole result would, so it must not pass for that."""
+    if spec.crop is None:
+        return
+    height, width = spec.picture.turn.shape(*spec.crop.shape)
+    result.notes.append(f"cropped to {width}x{height}")
+    target = task.writes[Role.OUTPUT]
+    if target.derived and target.path and target.path.exists():
+        latest = next(records_of(task, target.path), None)
+        if latest and " crop=" not in latest.recipe:
+            result.warnings.append(CROP_REPLACES)
