@@ -93,6 +93,8 @@ def output_spec(
         inpainted, denoised: what is done to it, which decides what may stay of its other copies.
     """
     format = format or picture.format.written_as or picture.format
+    if format is formats.TIFF and picture.format.written_as is formats.OME_TIFF:
+        format = formats.OME_TIFF  # Any reader of TIFF opens it, and a plain one has no axes.
     if picture.contents.development and not format.sensor_data:
         return _developing(picture, format, depth, crop)
     own = format.is_like(picture.format)
@@ -149,6 +151,9 @@ def _developing(
 def map_spec(spec: OutputSpec, format: Format) -> OutputSpec:
     """Plan a file of floats with one value for each sample of `spec`'s output."""
     picture = spec.picture
+    described = spec.format is formats.OME_TIFF or spec.format.store
+    if format is formats.TIFF and described and not format.is_like(picture.format):
+        format = formats.OME_TIFF  # No tags of the input can give it the output's axes.
     with decoding(picture.name):
         format.codec()  # Its library may be missing.
     conversions = []

@@ -7,6 +7,7 @@ from astropy.io import fits
 from PIL import Image
 
 from tests.commands import bksvd, load, noisy, rms, save, scene, tree
+from tests.files.formats.test_microscopes import lif
 
 ROTATED_EXIF = Image.Exif()
 ROTATED_EXIF[0x0112] = 6
@@ -150,3 +151,12 @@ def test_a_crop_does_not_pass_for_the_whole_result(tmp_path):
     )
     assert "cropped to 30x20" in first and "replaces the whole result" in first
     assert "warning" not in second
+
+
+@pytest.mark.parametrize("output", ["clean.tif", "clean.ome.tif"])
+def test_a_tiff_and_the_maps_of_a_microscopes_file_keep_its_axes(tmp_path, output):
+    (tmp_path / "a.lif").write_bytes(lif((stack() // 100).astype(np.uint8)))
+    bksvd("denoise", "a.lif", "-o", output, "--uncertainty", "sd.tif", cwd=tmp_path, status=0)
+    for name in (output, "sd.tif"):
+        with tifffile.TiffFile(tmp_path / name) as file:
+            assert file.series[0].axes == "ZCYX" and "PhysicalSizeX" in file.ome_metadata
