@@ -30,7 +30,7 @@ MOST_CLUSTERING = 0.15  # Its neighbours are less correlated than this, unlike t
 def read_mask(path: Path, picture: ImageFile, *, fill: Fill | None = None) -> Flags:
     """The pixels to fill, in the stored orientation of `picture`. It was drawn on the upright view.
 
-    They are (height, width), or (planes, height, width) if the mask has a page for each plane.
+    They are (height, width), or (planes, height, width) if the mask's pages differ.
 
     Args:
         fill: the mask's colour to fill. If None it is white, unless the mask looks inverted.
@@ -48,18 +48,28 @@ def read_mask(path: Path, picture: ImageFile, *, fill: Fill | None = None) -> Fl
         except ImageError as error:
             raise FileError(path, error.cause, error.remedy) from error
         pages = [picture.to_stored(mask.to_upright(p)) for p in marked.reshape(-1, *mask.shape)]
+        if len(pages) not in (1, len(picture.planes)):  # One for each frame, in every channel.
+            frames = {plane: n for planes in picture.planes_of for n, plane in enumerate(planes)}
+            pages = [pages[frames[plane]] for plane in range(len(picture.planes))]
         return np.array(pages if len(pages) > 1 else pages[0], order="C")
+
+
+def _page_counts(mask: ImageFile, picture: ImageFile) -> list[int]:
+    """A page for each plane; or for each frame, unless it could as well be one for each channel."""
+    frames, *others = {series.count for series in picture.series}
+    plain = not others and len(mask.series) == 1 and frames not in (1, len(picture.series))
+    return sorted({frames, len(picture.planes)}) if plain else [len(picture.planes)]
 
 
 def _pages(mask: ImageFile, picture: ImageFile) -> Raster:
     """The one page, or if they differ all of them, one below another: they share their tones."""
     first, count = mask.read(0), len(mask.planes)
     if not all(np.array_equal(mask.read(i).joined(), first.joined()) for i in range(1, count)):
-        layout = mask.planes[0].layout
-        if count != len(picture.planes) or any(plane.layout != layout for plane in mask.planes):
+        layout, counts = mask.planes[0].layout, _page_counts(mask, picture)
+        if count not in counts or any(plane.layout != layout for plane in mask.planes):
             raise ImageError(
                 f"the mask has {count} pages that differ, and the image {len(picture.planes)}",
-                "Save one page to serve for all, or one of the same size for each",
+                f"Save one page to serve for all, or {' or '.join(map(str, counts))} of one size",
             )
         joined = np.concatenate([mask.read(index).joined() for index in range(count)])
         first = Raster.split(joined, replace(layout, height=len(joined)))

@@ -188,3 +188,17 @@ def test_a_mask_has_the_limit_on_pixels_that_its_picture_has(tmp_path):
         pytest.raises(FileError, match="--max-pixels"),
     ):
         read_mask(tmp_path / "mask.tif", picture)
+
+
+@pytest.mark.parametrize("frames", [2, 3])
+def test_a_page_for_each_frame_serves_all_channels_unless_they_are_as_many(tmp_path, frames):
+    movie = np.zeros((frames, 2, *SHAPE), np.uint8)
+    pages = np.array([np.roll(MASK, frame, axis=1) for frame in range(frames)])
+    tifffile.imwrite(tmp_path / "movie.tif", movie, imagej=True, metadata={"axes": "TCYX"})
+    tifffile.imwrite(tmp_path / "mask.tif", pages.astype(np.uint8), photometric="minisblack")
+    with open_image(tmp_path / "movie.tif") as picture:
+        if frames == 2:
+            with pytest.raises(FileError, match="or 4 of one size"):
+                read_mask(tmp_path / "mask.tif", picture)
+        else:
+            assert_array_equal(read_mask(tmp_path / "mask.tif", picture), pages.repeat(2, axis=0))
