@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from bksvd_cli.cli import messages
 from bksvd_cli.cli.console import Console
 from bksvd_cli.cli.options import (
     Coding,
@@ -16,9 +17,10 @@ from bksvd_cli.run.jobs.deferred import FileJob
 from bksvd_cli.run.jobs.specs import Crop, RestoreSpec
 from bksvd_cli.run.jobs.unmasked import refuse_mere_copying
 from bksvd_cli.run.plan import naming
+from bksvd_cli.run.plan.inputs import is_batch
 from bksvd_cli.run.plan.pipes import piped_companions, with_pipes_copied
 from bksvd_cli.run.plan.planner import Shard, plan
-from bksvd_cli.run.plan.stacks import as_stack
+from bksvd_cli.run.plan.stacks import as_stack, mixed_channels, refuse_one_file
 from bksvd_cli.run.tasks import STREAM, Role
 from bksvd_cli.settings import DenoiseSettings, Fill, InpaintSettings, check_given_noise
 
@@ -94,6 +96,10 @@ def restore(
     if not (job.denoises or reads[Role.MASK]) and any(task.source.found for task in tasks):
         refuse_mere_copying(job, tasks)  # Over all shards, so that they agree.
     if stack:
+        if is_batch(reading.names):
+            refuse_one_file(writing.output)
+        if warning := mixed_channels(tasks):
+            messages.warn(warning)
         tasks = as_stack(tasks, settings.reach, shard)
     elif shard:
         tasks = shard.of(tasks)

@@ -148,6 +148,7 @@ def folder(tmp_path_factory):
         ("denoise a.png -o - --json", "--json cannot share standard output"),
         ("denoise --shard 0/2", "not on standard input"),
         ("denoise -o out/", "Standard input has no name"),
+        ("denoise a.png b.png --stack -o all.tif", "--stack writes a file for each input"),
         ("denoise scans", "need -o with a folder"),
         ("denoise -o a.png b.png c.png", "a.png is a file"),
         ("denoise a.png scans/a.png -o out", "a.png and scans/a.png would both be written"),

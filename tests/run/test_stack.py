@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from bksvd_cli import denoise
 from bksvd_cli.run.plan.planner import Shard
-from bksvd_cli.run.plan.stacks import as_stack, part_around
+from bksvd_cli.run.plan.stacks import as_stack, mixed_channels, part_around
 from bksvd_cli.run.tasks import Role, Source, Task
 from tests.commands import bksvd, hooked, noisy, save
 from tests.files.making import ome_zarr
@@ -113,3 +113,15 @@ def test_a_noise_model_for_each_frame_is_refused(tmp_path, frames):
     bksvd("estimate-noise", "in", "-o", "models", cwd=tmp_path, status=0)
     words = "denoise", "in", "-o", "out", "--stack", "--noise-model", "models"
     assert "share one --noise-model" in bksvd(*words, cwd=tmp_path, status=2).stderr
+
+
+def test_planes_of_several_channels_get_a_warning(tmp_path):
+    for seed, name in enumerate(("t1_ch0", "t1_ch1", "t2_ch0", "t2_ch1")):
+        save(tmp_path / f"in/{name}.png", noisy(seed))
+    outcome = bksvd("denoise", "in", "-o", "out", "--stack", cwd=tmp_path, status=0)
+    assert outcome.stderr.count("several channels (ch0, ch1)") == 1
+
+
+@pytest.mark.parametrize("names", ["t1_ch0 t2_ch0", "c1 c2 c3", "disc1_t1 disc1_t2 disc2_t1"])
+def test_planes_of_one_channel_get_none(names):
+    assert not mixed_channels([Task(Source(Path(name), Path(name))) for name in names.split()])

@@ -11,8 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from bksvd_cli.errors import UsageError
+from bksvd_cli.files.formats import format_of
 from bksvd_cli.run.output.atomic import is_device
 from bksvd_cli.run.output.in_place import file_in_place
+from bksvd_cli.run.plan.inputs import is_folder
 from bksvd_cli.run.plan.planner import Shard
 from bksvd_cli.run.tasks import Role, Source, Task
 from bksvd_cli.settings import NEIGHBOURS
@@ -20,6 +22,8 @@ from bksvd_cli.settings import NEIGHBOURS
 PART = 8  # Frames in a part, for each neighbour on a side. The overlap then adds a quarter.
 OWN = (Role.INPUT, Role.NOISE_MAP)  # What each frame has for itself.
 SHARED = (Role.DICTIONARY, Role.NOISE_MODEL)
+# As ImageJ, Leica, Micro-Manager and MetaMorph number the channels of exported planes.
+CHANNEL = re.compile(r"(?<![a-z])(?:c|ch|channel|w)[0-9]+", re.IGNORECASE)
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -46,6 +50,28 @@ def as_stack(tasks: Sequence[Task], neighbours: int, shard: Shard | None) -> lis
                     reads |= {f"{role}{other - own:+d}": path for role, path in theirs.items()}
             stacked.append(replace(ordered[own], reads=reads))
     return stacked
+
+
+def refuse_one_file(output: str | None) -> None:
+    """With several inputs any -o is a folder, but here stack.tif is surely meant as a file."""
+    if output and not output.endswith(("/", os.sep)):
+        path = Path(output)
+        if format_of(path.name) and not is_folder(path):
+            raise UsageError(
+                f"--stack writes a file for each input. Give -o a folder, not {output}."
+            )
+
+
+def mixed_channels(tasks: Sequence[Task]) -> str | None:
+    """A warning, if the inputs are named like the planes of several channels."""
+    labels = {tuple(CHANNEL.findall(task.source.name.name)) for task in tasks}
+    if len(labels) in (1, len(tasks)):  # The same in all, or the number of the frame.
+        return None
+    first, second = ("_".join(label) or "none" for label in sorted(labels)[:2])
+    return (
+        f"The names suggest several channels ({first}, {second}), but --stack makes one series of "
+        "all inputs. Run it once for each channel."
+    )
 
 
 def _refuse_unstackable(tasks: Sequence[Task]) -> None:
