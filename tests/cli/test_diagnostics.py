@@ -160,3 +160,15 @@ def test_a_tiff_and_the_maps_of_a_microscopes_file_keep_its_axes(tmp_path, outpu
     for name in (output, "sd.tif"):
         with tifffile.TiffFile(tmp_path / name) as file:
             assert file.series[0].axes == "ZCYX" and "PhysicalSizeX" in file.ome_metadata
+
+
+def test_a_deep_references_peak_is_stated(folder):
+    arguments = "in/stack.tif", "-o", "scored.tif", "--reference", "plain/stack.tif"
+    assert "for a peak of 65535" in bksvd("denoise", *arguments, cwd=folder, status=0).stderr
+
+
+def test_a_noise_model_for_other_channels_is_refused_in_plain_words(folder):
+    bksvd("estimate-noise", "in/twin.png", "-o", "one.json", cwd=folder, status=0)
+    arguments = "in/stack.tif", "-o", "other.tif", "--noise-model", "one.json"
+    [error] = bksvd("denoise", *arguments, cwd=folder, status=1).errors
+    assert "needs 2 noise model(s), one for each channel" in error and "holds 1" in error

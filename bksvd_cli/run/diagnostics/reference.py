@@ -72,4 +72,5 @@ class ReferenceCheck:
     def report(self, result: Result) -> None:
         psnr, ssim = self._fidelity.psnr, self._fidelity.ssim
         result.figures.update(psnr=psnr, ssim=ssim, peak=self._peak)
-        result.notes.append(f"PSNR {psnr:.2f} dB, SSIM {ssim:.4f}")
+        scale = "" if self._peak == EIGHT_BIT_WHITE else f" for a peak of {self._peak:g}"
+        result.notes.append(f"PSNR {psnr:.2f} dB, SSIM {ssim:.4f}{scale}")

@@ -100,8 +100,11 @@ def series_models(task: Task, picture: ImageFile) -> Sequence["NoiseModel | None
     if all(series.mosaic for series in picture.series) and len(stored) == 4 * len(picture.series):
         fours = (stored[first : first + 4] for first in range(0, len(stored), 4))
         return [NoiseModel(tuple(g for model in four for g in model.groups)) for four in fours]
-    cause = f"it has {len(picture.series)} series of planes, but {path} has {len(stored)}"
-    raise FileError(picture.name, cause, "Estimate the model from a file of the same kind")
+    cause = (
+        f"it needs {len(picture.series)} noise model(s), one for each channel and scene, "
+        f"but {path} holds {len(stored)}"
+    )
+    raise FileError(picture.name, cause, "Run estimate-noise on a file with the same channels")
 
 
 def series_maps(
