@@ -172,3 +172,14 @@ def test_a_noise_model_for_other_channels_is_refused_in_plain_words(folder):
     arguments = "in/stack.tif", "-o", "other.tif", "--noise-model", "one.json"
     [error] = bksvd("denoise", *arguments, cwd=folder, status=1).errors
     assert "needs 2 noise model(s), one for each channel" in error and "holds 1" in error
+
+
+@pytest.mark.parametrize("crop", [(), ("--crop", "3,5,41,33")])
+def test_a_comparison_shows_a_mosaic_in_colour(tmp_path, crop):
+    colour = np.array([200, 120, 40])
+    cells = np.tile(colour[[[0, 1], [1, 2]]], (24, 28))
+    save(tmp_path / "a.png", cells + np.random.default_rng(0).normal(0, 3, cells.shape))
+    arguments = "a.png", "--bayer", "RGGB", "--compare", "c.png", *crop
+    bksvd("denoise", *arguments, cwd=tmp_path, status=0)
+    before = load(tmp_path / "c.png")[50:400, 20:480]
+    assert abs(before - colour).max() < 20

@@ -15,6 +15,7 @@ SURVEY_SIDE = 256  # The stretch and the detail's place are chosen on a copy of 
 BLACK_AND_WHITE = (0.1, 99.9)  # Percentiles.
 DARKEST_MEDIAN = 0.2  # Darker pictures, such as skies and fluorescence, are lifted to this.
 SMALLEST_GAMMA = 0.25  # Any steeper, and the noise of an empty background would fill the range.
+SCREEN_GAMMA = 1 / 2.2
 MARKER = (255, 210, 0)
 
 
@@ -27,7 +28,37 @@ def viewable(values: Samples, *, colour: bool, paper: int = 0) -> Samples:
     return values.mean(axis=2, keepdims=True, dtype=np.float32)
 
 
-def _stretch(after: Floats) -> tuple[Callable[[Floats], Floats], str]:
+def in_colour(mosaic: Pixels, pattern: str) -> LazyArray:
+    """At the same size, with every pixel in the colour of its 2x2 cell; grey if that is not RGB."""
+    height, width = mosaic.shape[:2]
+    shares = np.array([[place == colour for colour in "RGB"] for place in pattern], np.float32)
+    shares = shares if set(pattern) == set("RGB") else np.ones((4, 1), np.float32)
+    shares /= shares.sum(axis=0)
+
+    def read(box: Box) -> Samples:
+        # Around an odd edge, the last cell borrows the line before it.
+        top, left = max(box.top // 2 * 2 - 2, 0), max(box.left // 2 * 2 - 2, 0)
+        around = Box(top, left, min(box.bottom + 1, height), min(box.right + 1, width))
+        values = mosaic[around.slices][..., 0].astype(np.float32)
+        values = np.pad(values, [(0, side % 2) for side in values.shape], mode="reflect")
+        cells = np.dstack([values[row::2, column::2] for row in (0, 1) for column in (0, 1)])
+        return (cells @ shares).repeat(2, axis=0).repeat(2, axis=1)[box.within(around).slices]
+
+    return LazyArray((height, width), read)
+
+
+Tone = Callable[[Floats], Floats]
+
+
+def _balance(after: Floats) -> tuple[Tone, str]:
+    """As `_stretch`, for a sensor's linear colours, which have no white balance yet."""
+    ends = [layout.percentiles(colour, BLACK_AND_WHITE) for colour in np.moveaxis(after, 2, 0)]
+    low, high = np.array(ends, np.float32).T
+    span = np.where(high > low, high - low, 1)
+    return (lambda values: ((values - low) / span).clip(0) ** SCREEN_GAMMA), " (rough colours)"
+
+
+def _stretch(after: Floats) -> tuple[Tone, str]:
     """A map from values to 0..1, and its description."""
     low, median, high = layout.percentiles(after, [BLACK_AND_WHITE[0], 50, BLACK_AND_WHITE[1]])
     if high <= low:
@@ -60,16 +91,22 @@ def _removed(before: Samples, after: Samples) -> Floats:
     return residual
 
 
-def draw_plane(before: Pixels, after: Pixels, *, white: int | None, repaired: bool) -> Image.Image:
+def draw_plane(
+    before: Pixels, after: Pixels, *, white: int | None, repaired: bool, mosaic: str | None = None
+) -> Image.Image:
     """Six panels for one upright plane of one or three channels.
 
     Values are shown from 0 to `white`, or stretched if it is None. The detail is where most was
-    changed if the plane was `repaired`, and else where most is to see.
+    changed if the plane was `repaired`, and else where most is to see. A plane behind the
+    colour filter `mosaic` is shown in colour.
     """
+    if mosaic:
+        before, after = in_colour(before, mosaic), in_colour(after, mosaic)
     height, width = before.shape[:2]
     residual = LazyArray.of(_removed, before, after)
     survey = layout.fitted(after, SURVEY_SIDE)
-    tone, stretch = (lambda values: values / white, "") if white else _stretch(survey)
+    fit = _balance if mosaic else _stretch
+    tone, stretch = (lambda values: values / white, "") if white else fit(survey)
     if repaired:
         changed = LazyArray.of(lambda old, new: (old != new).any(2, keepdims=True), before, after)
         interest = layout.fitted(changed, SURVEY_SIDE)[..., 0]
@@ -100,9 +137,7 @@ def draw_plane(before: Pixels, after: Pixels, *, white: int | None, repaired: bo
     return layout.row(panels)
 
 
-def _painted(
-    views: Sequence[Floats], tone: Callable[[Floats], Floats]
-) -> tuple[list[Image.Image], str]:
+def _painted(views: Sequence[Floats], tone: Tone) -> tuple[list[Image.Image], str]:
     """Before, after and residual as images, and the residual that is drawn black or white."""
     before, after, residual = views
     reach = layout.reach(residual) or 1.0

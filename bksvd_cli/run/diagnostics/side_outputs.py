@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from bksvd_cli.files import mosaics
 from bksvd_cli.files.figures import comparison, maps
 from bksvd_cli.files.formats import PNG, TIFF, Format
 from bksvd_cli.files.output_spec import OutputSpec, map_spec
@@ -163,4 +164,14 @@ def _comparison_panel(step: Step, after: Pixels, *, repaired: bool) -> Any:
 
     white = stored.white if stored.dtype == np.uint8 else None
     before = frame_in(step.spec.picture, step, viewable)
-    return comparison.draw_plane(before, after, white=white, repaired=repaired)
+    mosaic = _upright_pattern(step)
+    return comparison.draw_plane(before, after, white=white, repaired=repaired, mosaic=mosaic)
+
+
+def _upright_pattern(step: Step) -> str | None:
+    """The colour filter over the gathered frame, if there is one."""
+    if not (step.restorer and (pattern := step.restorer.series.mosaic)):
+        return None
+    region = step.spec.region(step.series)
+    pattern = mosaics.shifted(pattern, region.top, region.left)
+    return mosaics.turned(pattern, region.shape, step.spec.picture.to_upright)
