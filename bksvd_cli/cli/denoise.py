@@ -43,7 +43,12 @@ def denoise(
         option(RESTORING, metavar="F", help="Leave this share of the grain in, 0 (default) to 1."),
     ] = 0.0,
     hot_pixels: Annotated[
-        bool, option(RESTORING, "--hot-pixels", help="Fill outliers, salt and pepper; spare stars.")
+        bool,
+        option(
+            RESTORING,
+            "--hot-pixels",
+            help="Fill hot and dead pixels, and salt and pepper; spare stars.",
+        ),
     ] = False,
     stripes: Annotated[
         Stripes | None,
@@ -78,7 +83,7 @@ def denoise(
 
     bksvd denoise noisy.png -o clean.png
     bksvd denoise scans/ -o clean/ --recursive
-    bksvd denoise big.tif --crop 900,600,512,512 --compare preview.png
+    bksvd denoise big.tif --crop 900,600,512,512 -o part.tif --compare preview.png
     bksvd denoise < noisy.png > clean.png
 
     INPUTS are image files, folders, or - for standard input.

@@ -7,6 +7,7 @@ from astropy.io import fits
 from PIL import Image
 
 from tests.commands import bksvd, load, noisy, rms, save, scene, tree
+from tests.files.formats.test_microscopes import lif
 
 ROTATED_EXIF = Image.Exif()
 ROTATED_EXIF[0x0112] = 6
@@ -139,3 +140,46 @@ def test_references_are_matched_by_name_and_put_on_one_scale(tmp_path):
     expected = 20 * np.log10(255 / rms(pixels, np.rint(scene())))
     assert [report["psnr"] for report in good] == pytest.approx([expected] * 3)
     assert "56x48" in wrong["error"] and "56x47" in wrong["error"]
+
+
+def test_a_crop_does_not_pass_for_the_whole_result(tmp_path):
+    save(tmp_path / "a.png", noisy(), exif=ROTATED_EXIF)
+    assert "cropped" not in bksvd("denoise", "a.png", cwd=tmp_path, status=0).stderr
+    first, second = (
+        bksvd("denoise", "a.png", "--crop", crop, cwd=tmp_path, status=0).stderr
+        for crop in ("0,0,30,20", "5,5,30,20")
+    )
+    assert "cropped to 30x20" in first and "replaces the whole result" in first
+    assert "warning" not in second
+
+
+@pytest.mark.parametrize("output", ["clean.tif", "clean.ome.tif"])
+def test_a_tiff_and_the_maps_of_a_microscopes_file_keep_its_axes(tmp_path, output):
+    (tmp_path / "a.lif").write_bytes(lif((stack() // 100).astype(np.uint8)))
+    bksvd("denoise", "a.lif", "-o", output, "--uncertainty", "sd.tif", cwd=tmp_path, status=0)
+    for name in (output, "sd.tif"):
+        with tifffile.TiffFile(tmp_path / name) as file:
+            assert file.series[0].axes == "ZCYX" and "PhysicalSizeX" in file.ome_metadata
+
+
+def test_a_deep_references_peak_is_stated(folder):
+    arguments = "in/stack.tif", "-o", "scored.tif", "--reference", "plain/stack.tif"
+    assert "for a peak of 65535" in bksvd("denoise", *arguments, cwd=folder, status=0).stderr
+
+
+def test_a_noise_model_for_other_channels_is_refused_in_plain_words(folder):
+    bksvd("estimate-noise", "in/twin.png", "-o", "one.json", cwd=folder, status=0)
+    arguments = "in/stack.tif", "-o", "other.tif", "--noise-model", "one.json"
+    [error] = bksvd("denoise", *arguments, cwd=folder, status=1).errors
+    assert "needs 2 noise model(s), one for each channel" in error and "holds 1" in error
+
+
+@pytest.mark.parametrize("crop", [(), ("--crop", "3,5,41,33")])
+def test_a_comparison_shows_a_mosaic_in_colour(tmp_path, crop):
+    colour = np.array([200, 120, 40])
+    cells = np.tile(colour[[[0, 1], [1, 2]]], (24, 28))
+    save(tmp_path / "a.png", cells + np.random.default_rng(0).normal(0, 3, cells.shape))
+    arguments = "a.png", "--bayer", "RGGB", "--compare", "c.png", *crop
+    bksvd("denoise", *arguments, cwd=tmp_path, status=0)
+    before = load(tmp_path / "c.png")[50:400, 20:480]
+    assert abs(before - colour).max() < 20

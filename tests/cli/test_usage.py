@@ -46,6 +46,11 @@ def test_help_fits_80_columns_with_examples_first(command):
     assert set(f"{EVERYWHERE} {OPTIONS[command]}".split()) <= set(listed)
 
 
+def test_estimate_noise_offers_only_the_methods_that_it_takes():
+    words = bksvd("estimate-noise", "--help", status=0).stdout
+    assert "variational" in words and not re.search(r"\bksvd", words)
+
+
 def test_ctrl_c_while_the_program_loads_gives_no_traceback(tmp_path):
     interrupt = (
         "def hook(event, details):\n"
@@ -125,6 +130,9 @@ def folder(tmp_path_factory):
         ("denoise a.png --method greedy --quality best", "--quality does not apply"),
         ("denoise a.png clean.png", "no input clean.png. If it is the output, put -o"),
         ("inpaint a.png --noise-model m.json", "--noise-model needs --denoise"),
+        ("inpaint a.png --mask b.png --no-refine", "--no-refine needs --denoise"),
+        ("denoise a.png --method ksvd --no-refine", "--no-refine does not apply to --method"),
+        ("denoise a.png --quality fast --no-refine", "--no-refine does not apply to --quality"),
         ("inpaint a.png b.png", "If b.png is the mask, put --mask"),
         ("denoise a.png --mask b.png", "). See --help."),
         ("train a.png -o atoms.png", "use --atlas"),
@@ -140,6 +148,7 @@ def folder(tmp_path_factory):
         ("denoise a.png -o - --json", "--json cannot share standard output"),
         ("denoise --shard 0/2", "not on standard input"),
         ("denoise -o out/", "Standard input has no name"),
+        ("denoise a.png b.png --stack -o all.tif", "--stack writes a file for each input"),
         ("denoise scans", "need -o with a folder"),
         ("denoise -o a.png b.png c.png", "a.png is a file"),
         ("denoise a.png scans/a.png -o out", "a.png and scans/a.png would both be written"),
