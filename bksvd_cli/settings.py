@@ -141,11 +141,6 @@ class RestoreSettings(CodingSettings):
         self._only_tuned("--quality", given=self.quality is not None)
         _check_range("--neighbours", self.neighbours, 0, MAX_NEIGHBOURS)
         self._only_tuned("--neighbours", given=bool(self.neighbours))
-        self._only_tuned("--no-refine", given=self.no_refine)
-        _require(
-            not (self.no_refine and self.quality is Quality.FAST),
-            "--no-refine does not apply to --quality fast, which adds no correction. Leave it out.",
-        )
 
     def _only_tuned(self, option: str, *, given: bool) -> None:
         _require(

@@ -40,7 +40,8 @@ def aligned_empty(*shape: int, spare: int = 0) -> Floats:
     """Floats that start on a cache line, with zeros behind them for vectors that run past."""
     size = math.prod(shape)
     buffer = np.empty(size + spare + 5 * LANES, np.float32)
-    start = -addressof(c_char.from_buffer(buffer)) // buffer.itemsize % LANES  # `.ctypes` is slow.
+    # Not `buffer.ctypes`, which is slow.
+    start = -addressof(c_char.from_buffer(buffer.data)) // buffer.itemsize % LANES
     buffer[start + size :].fill(0)
     return buffer[start : start + size].reshape(shape)
 

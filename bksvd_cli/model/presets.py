@@ -152,7 +152,7 @@ SCHEDULES = {  # Each for grey, and for colour. The passes and the refiner mend 
     ),
     (Quality.BALANCED, Noise.CORRELATED): (
         _balanced(HALF_GRID, THIRD_GRID, _CORRELATED_GREY),
-        _balanced(SPARSE_GRID, None, _CORRELATED_COLOUR),
+        _balanced(SPARSE_GRID, SPARSE_GRID, _CORRELATED_COLOUR),
     ),
     (Quality.BEST, Noise.WHITE): (_best(_BEST_GREY), _best(_BEST_COLOUR)),
     (Quality.BEST, Noise.STRONG): (_best(_BEST_GREY), _best(_BEST_COLOUR)),

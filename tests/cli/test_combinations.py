@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from tests.commands import bksvd, noisy, save
+from tests.commands import bksvd, noisy
 
 
 def test_banding_is_reported_in_plain_numbers_and_only_where_there_is_some(tmp_path):
@@ -21,10 +21,3 @@ def test_only_axes_that_a_store_lacks_are_said_to_be_lost(axes, lost, tmp_path):
     tifffile.imwrite(tmp_path / "in.tif", frames, metadata={"axes": axes})
     outcome = bksvd("denoise", "in.tif", "-o", "out.zarr", "--sigma", 0, cwd=tmp_path, status=0)
     assert ("axes" in outcome.stderr) == lost
-
-
-def test_no_refine_is_said_to_have_no_effect_on_a_mosaic(tmp_path):
-    save(tmp_path / "a.png", noisy())
-    for bayer, warned in (("RGGB", True), ("none", False)):
-        outcome = bksvd("denoise", "a.png", "--bayer", bayer, "--no-refine", cwd=tmp_path, status=0)
-        assert ("--no-refine has no effect" in outcome.stderr) == warned

@@ -131,8 +131,6 @@ def folder(tmp_path_factory):
         ("denoise a.png clean.png", "no input clean.png. If it is the output, put -o"),
         ("inpaint a.png --noise-model m.json", "--noise-model needs --denoise"),
         ("inpaint a.png --mask b.png --no-refine", "--no-refine needs --denoise"),
-        ("denoise a.png --method ksvd --no-refine", "--no-refine does not apply to --method"),
-        ("denoise a.png --quality fast --no-refine", "--no-refine does not apply to --quality"),
         ("inpaint a.png b.png", "If b.png is the mask, put --mask"),
         ("denoise a.png --mask b.png", "). See --help."),
         ("train a.png -o atoms.png", "use --atlas"),

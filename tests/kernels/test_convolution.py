@@ -74,7 +74,7 @@ def test_threads_change_no_byte(monkeypatch):
                 architectures.refiner(
                     shipped("refiner"),
                     FeatureMap.of([(clues, 1)]),
-                    architectures.REFINERS["refiner"],
+                    architectures.REFINER_OUTPUTS["refiner"],
                 )
             )
     assert_array_equal(results[0].pixels, results[1].pixels)

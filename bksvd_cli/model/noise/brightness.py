@@ -11,6 +11,7 @@ from bksvd_cli.model.noise.flat import flat_variance, without_stripes
 from bksvd_cli.model.noise.survey import PILE, Survey
 
 FEWEST_FLAT = 10  # A range of brightness with fewer flat blocks is all texture, and says nothing.
+FEWEST_RANGES = 3
 BLOCK_ERROR = 0.45  # Relative error of one block's variance, allowing for their overlap.
 TEXTURE_ERROR = 0.04  # Faint texture adds about this much however many blocks there are.
 CLIPPING_ERROR = 1.0  # Correcting for clipping is uncertain by about the share clipped.
@@ -84,6 +85,17 @@ def fit_curves(survey: Survey) -> Candidates:
     )
 
 
+def bold_line(survey: Survey) -> Curve | None:
+    """Through the quietest blocks of each range of brightness, if most ranges have no flat ones.
+
+    In bright data little is flat, and yet a lens leaves the finest detail to the noise.
+    """
+    points = _measure(survey.unclipped, fewest=0)
+    if len(points.levels) <= max(2 * len(_measure(survey.unclipped).levels), FEWEST_RANGES):
+        return None
+    return line if (line := _line(points)).gain else None
+
+
 def free_curve(points: Points) -> Curve:
     """Through the points, each drawn towards its neighbours by as much as it is uncertain."""
     levels, logs = points.levels, np.log(points.variances)
@@ -94,13 +106,14 @@ def free_curve(points: Points) -> Curve:
     return Curve(tuple(levels.tolist()), tuple(np.exp(logs).tolist()))
 
 
-def _measure(survey: Survey) -> Points:
+def _measure(survey: Survey, fewest: int = FEWEST_FLAT) -> Points:
     rows = []
     for members in survey.by_brightness:
         members = members[without_stripes(survey.low[members], survey.high[members])]
         low = survey.low[members]
         variance, flat = flat_variance(low, survey.high[members])
-        if flat >= FEWEST_FLAT:
+        if flat >= fewest and variance:
+            flat = max(flat, FEWEST_FLAT)
             level = survey.means[members][np.argsort(low)[:flat]].mean()
             texture = TEXTURE_ERROR * np.sqrt(len(members) / (2 * flat))  # Noise alone: half flat.
             clipped = CLIPPING_ERROR * survey.at_white[members].mean()

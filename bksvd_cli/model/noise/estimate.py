@@ -10,7 +10,7 @@ from bksvd_cli.frames import Box, Doubles, Frame
 from bksvd_cli.model.cells import CELL_PLACES
 from bksvd_cli.model.noise import flat
 from bksvd_cli.model.noise.blocks import Blocks, cut_blocks, join_blocks
-from bksvd_cli.model.noise.brightness import fit_curves
+from bksvd_cli.model.noise.brightness import bold_line, fit_curves
 from bksvd_cli.model.noise.clipping import share_clipped
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.evidence import Evidence
@@ -92,8 +92,11 @@ def _of_mosaic(
 
 
 def _with_gauge(surveys: Sequence[Survey], evidence: Evidence, kind: NoiseKind) -> ChannelGroup:
-    if kind in (NoiseKind.WHITE, NoiseKind.POISSON) or not any(s.usable.any() for s in surveys):
+    if kind is NoiseKind.WHITE or not any(s.usable.any() for s in surveys):
         return _with_planes(_without_gauge(surveys, kind), evidence)
+    if kind is NoiseKind.POISSON:
+        curves = _or_bolder([fit_curves(each).photons for each in surveys], surveys, evidence)
+        return _with_planes(ChannelGroup.white(tuple(map(_channel, surveys, curves))), evidence)
     correlated = kind is NoiseKind.CORRELATED or evidence.tilt() > WHITE_TILT
     curves = _simplest_curves(surveys, evidence, correlated=correlated)
     if not correlated and evidence.unevenness(curves)[0]:
@@ -114,17 +117,24 @@ def _simplest_curves(
 ) -> list[Curve]:
     """The flat blocks propose, and the gauge, which sees the other blocks too, decides."""
     candidates = list(map(fit_curves, surveys))
-    even, photons, free, evident = map(list, zip(*candidates, strict=True))
+    even, free = [each.even for each in candidates], [each.free for each in candidates]
     if not all(curve.variances[0] for curve in even):
         return even
-    chosen = even
-    lawful = 2 * sum(evident) > len(candidates) and not correlated
+    chosen, photons = even, [each.photons for each in candidates]
+    if not correlated:  # Otherwise the finest detail says little.
+        photons = _or_bolder(photons, surveys, evidence)
+    lawful = 2 * sum(each.evident for each in candidates) > len(candidates) and not correlated
     lawful = lawful and not evidence.unevenness(photons)[0]
     if evidence.misfit(photons) < (NO_WORSE if lawful else CLEARLY_BETTER) * evidence.misfit(even):
         chosen = photons
     if correlated or not evidence.unevenness(chosen)[0] or evidence.unevenness(free)[0]:
         return chosen
     return free if evidence.misfit(free) < CLEARLY_BETTER * evidence.misfit(chosen) else chosen
+
+
+def _or_bolder(photons: list[Curve], surveys: Sequence[Survey], evidence: Evidence) -> list[Curve]:
+    bold = [bold_line(each) or curve for each, curve in zip(surveys, photons, strict=True)]
+    return photons if bold == photons else min(photons, bold, key=evidence.misfit)
 
 
 def _without_surround(

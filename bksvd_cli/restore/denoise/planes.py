@@ -16,7 +16,7 @@ from bksvd_cli.restore.adapt import FittedCoder
 
 CODING_COST = 4000  # Coding a patch, in the units of `GroupPass.cost`.
 SHADING = Blend(0.8, 2.0)  # The two scales' errors are partly independent, so a blend beats either.
-BLOTCHES = Blend(0.7, 1.3)  # At half the size, correlated noise is nearer to white.
+BLOTCHES = Blend(0.85, 1.3)  # At half the size, correlated noise is nearer to white.
 HALVINGS = 2
 COARSE_PASSES = 2  # Only the lowest frequencies of a smaller size are kept, and those need no more.
 COARSE_TIME = 0.2  # The smaller sizes' share, to pace progress.

@@ -41,7 +41,6 @@ LEARNING_PIXELS = 150_000  # For the bar: learning takes about as long as restor
 DIGEST_DIGITS = 12  # Enough to tell apart the dictionaries and noise models that anyone has.
 NO_MASK = "There is no --mask, and no pixel is NaN or marked as no data"
 CROP_REPLACES = "The crop replaces the whole result of an earlier run. Give a preview its own -o."
-NEVER_REFINED = "--no-refine has no effect on a colour mosaic, which gets no correction."
 FEW_COUNTS = "there are only a few counts a pixel, and rounding to integers would undo the work"
 
 
@@ -95,7 +94,6 @@ def restore_file(
                 report_stripes(restorers, result, transposed=picture.turn.swap)
             if any(restorer.series.mosaic for restorer in restorers):
                 result.notes.append("colour mosaic")
-                remarks += [NEVER_REFINED] * job.settings.no_refine
 
         warnings = [text for each in fitted for text in each.warnings]
         result.warnings.extend(dict.fromkeys([*remarks, *warnings, *spec.notes]))

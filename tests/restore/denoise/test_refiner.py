@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bksvd_cli import denoise
 from bksvd_cli.model.refiner import BOUND
-from bksvd_cli.restore.denoise.denoiser import Denoiser
 from tests.scenes.noisy import COLOUR, GREY, rms, white
 
 
@@ -27,11 +26,11 @@ def test_the_correction_is_bounded_and_keeps_the_mean():
 
 
 @pytest.mark.parametrize("options", [{"quality": "fast"}, {"method": "ksvd", "iterations": 1}])
-def test_fast_and_the_papers_methods_never_refine(options, monkeypatch):
+def test_fast_and_the_papers_methods_never_refine(options):
     noisy = white(GREY[:64, :64], 20)
-    plain = denoise(noisy, sigma=20, **options)
-    monkeypatch.setattr(Denoiser, "_refined_share", lambda *_: 0.0)
-    assert_array_equal(plain, denoise(noisy, sigma=20, **options))
+    assert_array_equal(
+        denoise(noisy, sigma=20, **options), denoise(noisy, sigma=20, no_refine=True, **options)
+    )
 
 
 def test_scaling_the_input_scales_the_output():
