@@ -28,7 +28,8 @@ MOST_VARIANCE = 1.0  # Where nothing can be removed, the error is the noise.
 # Where most of the noise stays, the network would take a picture's own grain for more of it. So a
 # correction shrinks as the variance that is left, over this blur, nears 1.
 CAUTION_WIDTH = 12.0
-HELPFUL = 0.6  # The share of the joint estimate that neighbours of the same scene are given.
+# The share of the joint estimate that is taken, by how alike the neighbours are.
+UNRELATED, DOUBTFUL, HELPFUL = 0.25, 0.35, 0.6
 LEADS = (-0.15, 0.0)  # In log variance: from where the still's answer stands, to where the stack's.
 # The rest are part of what the network was trained on.
 DETAILS = ((3, 1.5), (15, 0.4))  # The width of a box, and a factor on what its mean lacks.
@@ -172,11 +173,14 @@ def refine(scene: RefinerInput, turns: int = 1) -> Refined:
     if scene.joint is None:
         return refined
     step = scene.joint / scene.unit
-    if np.vdot(refined.blend, step) > HELPFUL * np.vdot(step, step):
+    taken = float(np.vdot(refined.blend, step) / (np.vdot(step, step) or 1))
+    if taken > HELPFUL:
         return refined
     still = _answer(scene._replace(joint=None, neighbours=None), turns)
     lead = float(np.log(still.variance / refined.variance).mean())
-    weight = np.float32(np.interp(lead, LEADS, (0, 1)))
+    weight = np.float32(
+        np.interp(lead, LEADS, (0, 1)) * np.interp(taken, (UNRELATED, DOUBTFUL), (0, 1))
+    )
     return Refined(*(b + weight * (a - b) for a, b in zip(refined, still, strict=True)))
 
 

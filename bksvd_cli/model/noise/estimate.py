@@ -66,7 +66,7 @@ def estimate_groups(
                 [centres for _, centres in cuts], [s.shape[1] for s, _ in cuts]
             )
             surveys = [each.only(each.high < (PLAUSIBLE * ceilings) ** 2) for each in surveys]
-            group = _by_colour(_with_gauge(surveys, evidence, kind), blocks, surveys)
+            group = _by_colour(_with_gauge(surveys, ceilings, evidence, kind), blocks, surveys)
             return [_with_tails(group, parts) if kind is NoiseKind.AUTO else group]
     alone = ([part.channels(slice(index, index + 1)) for part in parts] for index in range(count))
     return [group for each in alone for group in estimate_groups(each, limits, kind, glance=glance)]
@@ -91,7 +91,10 @@ def _of_mosaic(
     return group
 
 
-def _with_gauge(surveys: Sequence[Survey], evidence: Evidence, kind: NoiseKind) -> ChannelGroup:
+def _with_gauge(
+    surveys: Sequence[Survey], ceilings: Doubles, evidence: Evidence, kind: NoiseKind
+) -> ChannelGroup:
+    """`ceilings` has the gauge's level at each of the surveys' blocks."""
     if kind is NoiseKind.WHITE or not any(s.usable.any() for s in surveys):
         return _with_planes(_without_gauge(surveys, kind), evidence)
     if kind is NoiseKind.POISSON:
@@ -100,7 +103,7 @@ def _with_gauge(surveys: Sequence[Survey], evidence: Evidence, kind: NoiseKind) 
     correlated = kind is NoiseKind.CORRELATED or evidence.tilt() > WHITE_TILT
     curves = _simplest_curves(surveys, evidence, correlated=correlated)
     if not correlated and evidence.unevenness(curves)[0]:
-        curves = _without_surround(curves, surveys, evidence)
+        curves = _without_surround(curves, surveys, ceilings, evidence)
     group = ChannelGroup.white(tuple(map(_channel, surveys, curves)))
     if correlated:
         return _with_spectra(group, evidence)
@@ -138,18 +141,18 @@ def _or_bolder(photons: list[Curve], surveys: Sequence[Survey], evidence: Eviden
 
 
 def _without_surround(
-    curves: list[Curve], surveys: Sequence[Survey], evidence: Evidence
+    curves: list[Curve], surveys: Sequence[Survey], ceilings: Doubles, evidence: Evidence
 ) -> list[Curve]:
     """A quiet lid or page has the flattest blocks, and can pass for the dark end of a curve."""
     loud, least = evidence.without_quiet()
-    surveys = [each.only(each.high > least**2) for each in surveys]
+    surveys = [each.only((ceilings > least) & (each.high > least**2)) for each in surveys]
     if loud.means.size == evidence.means.size or not all(each.usable.any() for each in surveys):
         return curves
     others = _simplest_curves(surveys, loud, correlated=False)
+    if loud.misfit(others) < CLEARLY_BETTER * loud.misfit(curves):
+        return others
     is_even = all(curve.is_even for curve in curves)
-    return (
-        others if is_even or loud.misfit(others) < CLEARLY_BETTER * loud.misfit(curves) else curves
-    )
+    return [Curve.even(s.unclipped.variance(), s.middle) for s in surveys] if is_even else curves
 
 
 def _with_planes(group: ChannelGroup, evidence: Evidence) -> ChannelGroup:

@@ -53,8 +53,12 @@ class FlatWhitening:
         self.white = (planes / self._scales).astype(np.float32, copy=False)
         if depth.size > 1:
             smooth = np.array([wide_blur(plane, WIDTHS[-1]) for plane in planes])
-            usual = (levels * strengths)[:, None, None].astype(np.float32)
-            self.white += smooth / usual - smooth / self._scales
+        elif depth.item() != 1:  # So that the frames of a stack lie at one height.
+            smooth = planes.mean(axis=(1, 2), keepdims=True)
+        else:
+            return
+        usual = (levels * strengths)[:, None, None].astype(np.float32)
+        self.white += smooth / usual - smooth / self._scales
 
     def change_for(self, estimate: Floats) -> Floats:
         return (estimate - self.white) * self._scales

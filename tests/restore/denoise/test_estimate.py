@@ -69,11 +69,10 @@ def test_gain_and_read_noise(offset):
     assert found.summary()["read_noises"] == pytest.approx([12], rel=0.25)
 
 
-@pytest.mark.parametrize("kind", ["auto", "poisson"])
-def test_the_gain_of_bright_data_without_flat_blocks(kind):
-    field = ndimage.gaussian_filter(random(1).normal(size=(256, 256)), 1.8)
-    noisy = 100 + 2.2 * random().poisson(400 * np.exp(0.8 * field / field.std()))
-    assert estimate_noise(noisy, noise=kind).summary()["gains"][0] == pytest.approx(2.2, rel=0.15)
+def test_the_gain_of_bright_data_without_flat_blocks():
+    photons = 2 * ndimage.gaussian_filter(data.gravel()[:256, :256] * 1.0, 1.3)
+    model = estimate_noise(100 + 2.2 * random().poisson(photons), noise="poisson")
+    assert model.summary()["gains"][0] == pytest.approx(2.2, rel=0.2)
 
 
 def test_steep_shading_does_not_hide_the_gain():

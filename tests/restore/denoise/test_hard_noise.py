@@ -25,7 +25,7 @@ def test_quiet_surroundings_do_not_speak_for_the_picture(noisy, ground):
     canvas = as_bytes(grounds[ground])
     canvas[inside] = as_bytes(noisy)
     result = denoise(canvas)
-    assert rms(result[inside] - COLOUR) < 1.25 * error(canvas[inside], COLOUR)
+    assert rms(result[inside] - COLOUR) < 1.15 * error(canvas[inside], COLOUR)
     assert rms((result - canvas)[:, :32]) < {"bars": 0.1, "lid": 1.2, "type": 3}[ground]
 
 

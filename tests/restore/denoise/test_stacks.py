@@ -41,8 +41,13 @@ def test_still_and_moving_scenes_gain(clean, least):
 
 @pytest.mark.parametrize(
     "clean",
-    [OTHERS, np.concatenate([STILL[:4], OTHERS[[2] * 4]]), np.stack([STILL[0], OTHERS[2]] * 4)],
-    ids=["unrelated", "cut", "interleaved"],
+    [
+        OTHERS,
+        np.concatenate([STILL[:4], OTHERS[[2] * 4]]),
+        np.stack([STILL[0], OTHERS[2]] * 4),
+        np.stack([np.rot90(GREY[:128, :128], turn) for turn in range(4)]),
+    ],
+    ids=["unrelated", "cut", "interleaved", "turned"],
 )
 def test_no_plane_is_worse_than_alone(clean):
     assert gains(clean * 1.0).min() > -0.1
