@@ -195,8 +195,12 @@ def test_tiles_regions_and_jobs_agree(name, monkeypatch):
     assert_array_equal(denoise(noisy, jobs=3), whole)
     part = restore(noisy, region).pixels.squeeze()
     assert rms(part - whole[region.slices]) < 0.1 * rms(whole - clean)
+    model = estimate_noise(noisy)
+    given = rms(denoise(noisy, noise_model=model) - clean)
     monkeypatch.setattr(tiles, "TILE_SIDE", 127)
-    assert rms(denoise(noisy) - clean) == pytest.approx(rms(whole - clean), rel=0.002)
+    assert rms(denoise(noisy, noise_model=model) - clean) == pytest.approx(given, rel=0.002)
+    # The gauge reads tiles this small with less around them.
+    assert rms(denoise(noisy) - clean) == pytest.approx(rms(whole - clean), rel=0.02)
 
 
 @pytest.mark.parametrize("seed", range(40))
