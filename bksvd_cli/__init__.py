@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from bksvd_cli.restore.api import denoise, estimate_noise, inpaint, train
 
 __all__ = ["denoise", "estimate_noise", "inpaint", "train"]
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:

@@ -84,6 +84,15 @@ class Refined(NamedTuple):
     variance: Floats
 
 
+def _asinh(values: Floats) -> Floats:
+    """NumPy's own is four times as slow without AVX-512."""
+    sizes = np.abs(values, out=np.empty(values.shape, np.float32)).clip(max=1e18)
+    roots = np.square(sizes)
+    roots += 1
+    sizes += np.sqrt(roots, out=roots)
+    return np.copysign(np.log(sizes, out=sizes), values, out=sizes)
+
+
 def inputs_of(scene: RefinerInput) -> tuple[Floats, Floats]:
     """For one plane or three: four facts of each 2x2 cell, and the clues of each pixel.
 
@@ -93,10 +102,10 @@ def inputs_of(scene: RefinerInput) -> tuple[Floats, Floats]:
     scale = 1 / scene.unit
 
     def detail(plane: Floats, side: int, factor: float) -> Floats:
-        return 2 * np.arcsinh((plane - box_means(plane, side)) * (factor * scale))
+        return 2 * _asinh((plane - box_means(plane, side)) * (factor * scale))
 
     def compressed(plane: Floats, factor: Samples | float) -> Floats:
-        return 4 * np.arcsinh(plane * (factor / 4))
+        return 4 * _asinh(plane * (factor / 4))
 
     makers: list[Callable[[], Floats]] = []
     if scene.joint is not None and scene.neighbours is not None:

@@ -35,7 +35,7 @@ from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, no_progress, part_of
 
 CHUNK = 512  # References for one thread at a time.
-# The prior was searched on the CC0 training photographs, where it has a broad optimum.
+# `tests/benchmarks/refit.py` refits these. Their optimum is broad.
 SMOOTH = 0.15
 REACH = 1.2  # In pixels, of the smooth part's correlation.
 WHITE = 0.004

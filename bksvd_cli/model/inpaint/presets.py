@@ -1,4 +1,4 @@
-"""How each quality fills pixels. The numbers were searched on the CC0 training photographs."""
+"""How each quality fills pixels. The passes trade time for quality, and no loss decides them."""
 
 from dataclasses import dataclass
 

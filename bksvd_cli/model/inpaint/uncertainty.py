@@ -1,8 +1,7 @@
 """How far each filled sample may lie from the truth.
 
 The posterior takes its covariance from the estimate, which is smoother than the truth, and most so
-where much is missing. The correction was fitted by maximum likelihood on the CC0 training
-photographs, with scattered loss, text and holes.
+where much is missing. `tests/benchmarks/refit.py` refits the correction by maximum likelihood.
 """
 
 import numpy as np

@@ -14,7 +14,7 @@ from bksvd_cli.restore.tiles import MARGIN
 
 SHARE_WIDTH = 9  # The share of missing pixels is taken over this width.
 STRETCH = 0.7  # Times that share: gives the seen pixels the noise that the denoiser expects of all.
-# What is added to the denoiser's variance, as fitted on the training photographs:
+# What is added to the denoiser's variance, as `tests/benchmarks/refit.py` refits it:
 NOISE_SHARE = 0.37  # the noise's variance times this and the missing share,
 FILL_SHARE = 0.23  # and this much of the fill's variance, beyond the noise's.
 
