@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from bksvd_cli.model.noise.mosaic_curve import shared_curve
 from bksvd_cli.model.noise.stabilising import finite_values, rotate, stable
 from bksvd_cli.model.noise.survey import MOST_BLOCKS, Limits, Survey, survey
 from bksvd_cli.model.noise.tails import heavy_tails
+from bksvd_cli.parallel import ordered_map
 from bksvd_cli.settings import NoiseKind
 
 GLANCE = 0.1  # This share of the blocks is enough to find the clipping.
@@ -46,14 +48,13 @@ def estimate_groups(
     """
     count, area = parts[0].pixels.shape[2], sum(part.pixels[..., 0].size for part in parts)
     density = MOST_BLOCKS * (GLANCE if glance else 1) / area
-    cuts = [
-        cut_blocks(part, flat.SIDE, math.ceil(density * part.pixels[..., 0].size)) for part in parts
-    ]
+    wanted = [(part, flat.SIDE, math.ceil(density * part.pixels[..., 0].size)) for part in parts]
+    cuts = list(ordered_map(lambda each: cut_blocks(*each), wanted))
     blocks = join_blocks([samples for samples, _ in cuts])
     if blocks is None and count == 1:
         return [_too_small(parts[0])]
     if blocks is not None:
-        surveys = [survey(blocks, index, limits) for index in range(count)]
+        surveys = list(ordered_map(partial(survey, blocks, limits=limits), range(count)))
         sigmas = np.sqrt([each.variance() for each in surveys])
         if count == 1 or sigmas.min() * MOST_UNEQUAL > sigmas.max():
             if count == CELL_PLACES:

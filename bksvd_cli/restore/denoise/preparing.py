@@ -20,6 +20,7 @@ from bksvd_cli.model.noise.tails import KEPT, taming
 from bksvd_cli.model.noise.whitening import FlatWhitening, ShapedWhitening, Whitening
 from bksvd_cli.model.pyramid import smooth_fill
 from bksvd_cli.model.refiner import RefinerInput
+from bksvd_cli.parallel import ordered_map
 
 LEAST_STRENGTH = 1e-3  # Keeps the planes finite.
 POWER_STEP = 5  # Pixels between those that a mean of the noise is taken on.
@@ -128,24 +129,19 @@ class Preparer:
     """How the noise of one group of channels is found in each tile.
 
     Attributes:
-        gauged: parts of the series, if the gauge is to read each tile; else the model is followed.
+        contrast: of the series, if the gauge is to read each tile; else the model is followed.
         stack: each frame may have a level of its own.
         given: --sigma over the measured level. `strength` includes it, and the refiner believes it.
         helped: frames are restored with their neighbours.
     """
 
     group: ChannelGroup
-    gauged: Sequence[Frame] = ()
+    contrast: gauge.Contrast | None = None
     stack: bool = False
     strength: float = 1.0
     chroma: float = 1.0
     given: float = 1.0
     helped: bool = False
-
-    @cached_property
-    def contrast(self) -> gauge.Contrast:
-        tiles = (Stabiliser(finite_values(part, self.group)[0], self.group) for part in self.gauged)
-        return gauge.Contrast.of([Bands(tile.planes[0]) for tile in tiles])
 
     def prepare(self, frame: Frame, stated: Floats | None = None) -> Prepared:
         """`stated` has each sample's standard deviation, (channels, height, width)."""
@@ -160,21 +156,20 @@ class Preparer:
         whitening: Whitening
         if group.is_correlated:
             bands = gauge.bands_of(stabiliser.planes)
-            local = self._gauged_levels(frame, bands) if self.gauged else self._model_levels(bands)
+            local = self._gauged_levels(frame, bands)
             if depth is not None:
                 totals = np.sqrt(np.square(total_level(local)).sum(axis=0) / len(values))
                 local *= np.sqrt(block_means(np.square(depth))) / totals
             whitening = ShapedWhitening(bands, local, model.max(axis=1), strengths)
         else:
-            if depth is None and self.gauged:
+            if depth is None:
                 depth = self._gauged_depth(frame, stabiliser, model[:, 0])
             whitening = FlatWhitening(stabiliser.planes, model[:, 0], depth, strengths)
         given = min(max(self.given, LEAST_STRENGTH), 1 / LEAST_STRENGTH)
         return Prepared(stabiliser, whitening, seen, strengths, tail_power, given)
 
     def _gauged_levels(self, frame: Frame, bands: Sequence[Bands]) -> Floats:
-        readable = levels.seen_blocks(frame)
-        if not readable.any():
+        if self.contrast is None or not (readable := levels.seen_blocks(frame)).any():
             return self._model_levels(bands)
         found = levels.believed(gauge.read_noise(bands, self.contrast), self.contrast.floor)
         return smooth_fill(found, readable)
@@ -189,8 +184,7 @@ class Preparer:
 
     def _gauged_depth(self, frame: Frame, stabiliser: Stabiliser, model: Doubles) -> Floats | None:
         """None where the model holds throughout."""
-        readable = levels.seen_blocks(frame)
-        if not readable.any():
+        if self.contrast is None or not (readable := levels.seen_blocks(frame)).any():
             return None
         readings = gauge.read_noise(gauge.bands_of(stabiliser.planes), self.contrast)
         left = []
@@ -210,6 +204,13 @@ class Preparer:
             excess, readings.doubts[0], uneven=self.group.uneven, stack=self.stack
         )
         return depths[:1, :1] if not np.ptp(depths) else at_pixels(depths, frame.pixels.shape)
+
+
+def contrast_of(parts: Sequence[Frame], group: ChannelGroup) -> gauge.Contrast:
+    def brightness(part: Frame) -> Bands:
+        return Bands(Stabiliser(finite_values(part, group)[0], group).planes[0])
+
+    return gauge.Contrast.of(list(ordered_map(brightness, parts)))
 
 
 def _tame(values: Samples, group: ChannelGroup) -> float:

@@ -10,7 +10,7 @@ from bksvd_cli.model.noise.hot import hot_pixels, impulses
 from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.parallel import ordered_map
 from bksvd_cli.restore.denoise.noise import Sample, white_at
-from bksvd_cli.restore.denoise.preparing import Prepared, Preparer
+from bksvd_cli.restore.denoise.preparing import Prepared, Preparer, contrast_of
 from bksvd_cli.restore.denoise.stated import borne_out, following
 from bksvd_cli.settings import DenoiseSettings, NoiseKind
 
@@ -72,13 +72,11 @@ class SeriesNoise:
             strength = settings.strength * factor
             if sigma is None and not settings.follows_paper and model.kind is NoiseKind.WHITE:
                 strength *= WITHOUT_TEXTURE
-            parts = (
-                [part.channels(span) for part in sample.parts]
-                if gauged and not group.is_mosaic
-                else []
-            )
+            contrast = None
+            if gauged and group.is_noisy and not group.is_mosaic:
+                contrast = contrast_of([part.channels(span) for part in sample.parts], group)
             chroma = settings.chroma if series.colour else 1.0
-            preparers.append(Preparer(group, parts, stack, strength, chroma, factor, helped))
+            preparers.append(Preparer(group, contrast, stack, strength, chroma, factor, helped))
         model = model.scaled([factor] * len(preparers))
         found = cls(sample, settings, model, tuple(preparers), stated, blind)
         if (
@@ -126,8 +124,6 @@ class SeriesNoise:
         preparer, sample = self.preparers[group], self.sample
         if self.settings.follows_paper:
             preparer = replace(preparer, strength=1.0)
-        if preparer.gauged:
-            preparer.contrast  # noqa: B018  Worked out once, before the threads need it.
 
         def prepare(number: int) -> Prepared:
             part = sample.parts[number].channels(self.spans[group])
