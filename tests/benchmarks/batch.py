@@ -1,8 +1,8 @@
-"""Memory and time for large images, many small ones, skipping, and cold starts.
+"""Memory and time for large images, many small ones, skipping, cold starts, and Dask.
 
-python -m tests.benchmarks.batch DATA [--quality balanced] [--only large small skip cold]
+python -m tests.benchmarks.batch DATA [--quality balanced] [--only camera large ...]
 
-DATA holds kodak24/, whose pictures are tiled to make the inputs.
+DATA holds kodak24/ and camera_whole/, whose pictures are tiled to make the inputs.
 """
 
 import argparse
@@ -20,12 +20,15 @@ import tifffile
 from PIL import Image
 
 from bksvd_cli import denoise
+from tests.benchmarks.cores import photograph
 from tests.commands import COMMAND, bksvd, environment, finish, load, save, start
+from tests.run.test_cluster import scheduling_in, worker
 
 SIGMA, SIDE = 20, 500
 SMALL_FILES, SMALL_SIDE = 200, 128
 SKIPPED_FILES = 10_000
 COLD_STARTS = 8
+DASK_FILES = 24
 # A child's peak starts at its parent's size, so a small process of its own measures it.
 METER = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
@@ -60,22 +63,22 @@ def timed(*arguments, cwd):
     return time.perf_counter() - begin, int(peak) * RSS_UNIT / 1e9
 
 
+def camera(data, folder, quality):
+    for shape in ((128, 128), (4000, 6000)):  # The first only fills the compiler's cache.
+        Image.fromarray(photograph(data, *shape)).save(folder / "a.jpg", quality=95)
+        seconds, peak = timed("denoise", "a.jpg", "--quality", quality, cwd=folder)
+    yield "A camera JPEG of 24 megapixels", f"{seconds:.1f} s, {peak:.2f} GB"
+    sides = "--uncertainty", "sd.tif", "--residual", "lost.tif", "--compare", "both.png"
+    seconds, peak = timed("denoise", "a.jpg", "--quality", quality, *sides, cwd=folder)
+    yield "The same with all three side outputs", f"{seconds:.1f} s, {peak:.2f} GB"
+    crop = "--crop", "2000,1500,512,512", "-o", "part.jpg", "--quality", quality
+    yield "A 512x512 `--crop` of it", f"{timed('denoise', 'a.jpg', *crop, cwd=folder)[0]:.1f} s"
+
+
 def large(data, folder, quality):
-    for kind, grey, megapixels, limit in (("8-bit colour", 0, 24, 1.2), ("16-bit grey", 1, 100, 2)):
-        seconds = {}
-        for size in (0.1, 2, megapixels):  # The first only fills the compiler's cache.
-            tifffile.imwrite(folder / "a.tif", mosaic(noisy_tiles(data, grey=grey), size))
-            seconds[size], peak = timed("denoise", "a.tif", "--quality", quality, cwd=folder)
-        name = f"{megapixels} megapixels, {kind}"
-        yield f"{name}: peak memory", f"{peak:.2f} GB", f"under {limit} GB"
-        ratio = seconds[megapixels] / megapixels / (seconds[2] / 2)
-        times = f"{ratio:.2f} ({seconds[megapixels]:.0f} s and {seconds[2]:.1f} s)"
-        yield f"{name}: time a pixel, over that at 2 megapixels", times, "at most 1.2"
-        if not grey:
-            crop = "--crop", "2000,1500,512,512", "--quality", quality
-            preview, _ = timed("denoise", "a.tif", *crop, cwd=folder)
-            share = f"{preview / seconds[megapixels]:.3f} ({preview:.1f} s)"
-            yield f"{name}: a 512x512 preview, over the full run", share, "at most 0.1"
+    tifffile.imwrite(folder / "a.tif", mosaic(noisy_tiles(data, grey=True), 100))
+    seconds, peak = timed("denoise", "a.tif", "--quality", quality, cwd=folder)
+    yield "A 16-bit grey TIFF of 100 megapixels", f"{seconds:.1f} s, {peak:.2f} GB"
 
 
 def small(data, folder, quality):
@@ -90,7 +93,7 @@ def small(data, folder, quality):
     calls = time.perf_counter() - begin
     command, _ = timed("denoise", "in", "-o", "out", "--quality", quality, cwd=folder)
     name = f"{SMALL_FILES} colour images of {SMALL_SIDE}x{SMALL_SIDE}, over their Python calls"
-    yield name, f"{command / calls:.2f} ({command:.1f} s and {calls:.1f} s)", "at most 1.15"
+    yield name, f"{command / calls:.2f} ({command:.1f} s and {calls:.1f} s)"
 
 
 def skip(data, folder, quality):
@@ -100,7 +103,7 @@ def skip(data, folder, quality):
     arguments = "denoise", "in", "-o", "out", "--sigma", 0
     bksvd(*arguments, "-q", cwd=folder, status=0)
     seconds, _ = timed(*arguments, cwd=folder)
-    yield f"Skipping {SKIPPED_FILES:,} finished files", f"{seconds:.1f} s", "under 5 s"
+    yield f"Skipping {SKIPPED_FILES:,} finished files", f"{seconds:.1f} s"
 
 
 def cold(data, folder, quality):
@@ -111,18 +114,32 @@ def cold(data, folder, quality):
         for number in range(COLD_STARTS)
     ]
     good = sum(finish(process).status == 0 for process in processes)
-    yield f"{COLD_STARTS} cold starts at once that succeed", str(good), "all"
+    yield f"{COLD_STARTS} cold starts at once that succeed", str(good)
+
+
+def dask(data, folder, quality):
+    for number, tile in enumerate(itertools.islice(noisy_tiles(data, grey=False), DASK_FILES)):
+        save(folder / "in" / f"{number}.png", tile)
+    arguments = "denoise", "in", "-o", "out", "--overwrite", "--quality", quality
+    here, _ = timed(*arguments, cwd=folder)
+    with (
+        scheduling_in(folder) as (_, address),
+        worker(address, folder, "--nthreads", os.cpu_count()),
+    ):
+        there = [timed(*arguments, "--cluster", address, cwd=folder)[0] for _ in range(2)][-1]
+    name = f"{DASK_FILES} colour images of {SIDE}x{SIDE} on a Dask worker, over the command alone"
+    yield name, f"{there / here:.2f} ({there:.1f} s and {here:.1f} s)"
 
 
 def main():
-    parts = {part.__name__: part for part in (large, small, skip, cold)}
+    parts = {part.__name__: part for part in (camera, large, small, skip, cold, dask)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--quality", default="balanced")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()
-    print(f"| `--quality {options.quality}`, {os.cpu_count()} CPUs | Measured | Target |")
-    print("|---|---|---|")
+    print(f"| `--quality {options.quality}`, {os.cpu_count()} CPUs | Measured |")
+    print("|---|---|")
     for name in options.only:
         with tempfile.TemporaryDirectory() as folder:
             for row in parts[name](options.data, Path(folder), options.quality):
