@@ -42,7 +42,7 @@ def flashes():
     for (name, ground), width in product(grounds.items(), (2, 5, 10)):
         spots, clean = np.zeros(ground.shape), np.stack([ground] * FRAMES)
         spots[centres] = 1
-        spots = ndimage.gaussian_filter(spots, width / 2.355)
+        spots = ndimage.gaussian_filter(spots, width / 2.355, mode="constant")
         before = denoise(white(clean, SIGMA), axes="TYX")
         clean[FRAMES // 2] += 10 * SIGMA * spots / spots.max()
         after, std = denoise(white(clean, SIGMA), axes="TYX", return_std=True)
