@@ -120,14 +120,17 @@ def cold(data, folder, quality):
 def dask(data, folder, quality):
     for number, tile in enumerate(itertools.islice(noisy_tiles(data, grey=False), DASK_FILES)):
         save(folder / "in" / f"{number}.png", tile)
-    arguments = "denoise", "in", "-o", "out", "--overwrite", "--quality", quality
-    here, _ = timed(*arguments, cwd=folder)
+    arguments = "denoise", "in", "--quality", quality, "-o"
+    here, _ = timed(*arguments, "here", cwd=folder)
     with (
         scheduling_in(folder) as (_, address),
         worker(address, folder, "--nthreads", os.cpu_count()),
     ):
-        there = [timed(*arguments, "--cluster", address, cwd=folder)[0] for _ in range(2)][-1]
-    name = f"{DASK_FILES} colour images of {SIDE}x{SIDE} on a Dask worker, over the command alone"
+        for name in ("cold", "warm"):
+            there, _ = timed(*arguments, name, "--cluster", address, cwd=folder)
+    name = (
+        f"{DASK_FILES} colour images of {SIDE}x{SIDE} on a warm Dask worker, over the command alone"
+    )
     yield name, f"{there / here:.2f} ({there:.1f} s and {here:.1f} s)"
 
 

@@ -40,7 +40,7 @@ def test_what_a_blur_spread_is_given_back(width, peak, tolerance, noise):
     clean, places = stars(width, peak)
     noisy = NOISES[noise](clean)
     result = flattened(noisy)
-    keep_flux(result, noisy, SIGMA)
+    keep_flux(result[None], noisy[None], [SIGMA])
     assert flux(result, places, width) == pytest.approx(flux(clean, places, width), rel=tolerance)
 
 
@@ -59,16 +59,26 @@ def test_the_narrowest_stars_keep_their_flux_through_denoising(swell):
 def test_pure_noise_gains_no_stars(noise, sky):
     noisy = NOISES[noise](np.full((400, 500), sky))
     result = flattened(noisy)
-    keep_flux(result, noisy, noisy.std())
+    keep_flux(result[None], noisy[None], [noisy.std()])
     assert_array_equal(result, flattened(noisy))
 
 
 def test_an_estimate_from_many_planes_does_not_get_the_noise_of_one():
     clean, places = stars(3, 4)
     result = clean.copy()
-    keep_flux(result, white(clean, SIGMA), SIGMA)
+    keep_flux(result[None], white(clean, SIGMA)[None], [SIGMA])
     assert flux(result, places, 3) == pytest.approx(flux(clean, places, 3), rel=0.03)
     assert rms(result - clean) < 0.015 * SIGMA  # Each star's own loss would give 0.055.
+
+
+def test_a_star_keeps_its_colour_and_is_restored_once():
+    clean, places = stars(3, 8)
+    clean = SKY + np.multiply.outer([1, 0.25, 1], clean - SKY)
+    noisy = white(clean, SIGMA)
+    result = np.array(list(map(flattened, noisy)))
+    keep_flux(result, noisy, [SIGMA] * 3)
+    got, wanted = (x[:, *np.rint(places).astype(int).T].mean(axis=1) - SKY for x in (result, clean))
+    assert got == pytest.approx(wanted, rel=0.15)  # The blur leaves a third.
 
 
 def test_a_photograph_is_all_but_untouched(monkeypatch):

@@ -1,6 +1,7 @@
 """Finding stars and spots: peaks of a matched filter that stand free of their surroundings."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -66,15 +67,27 @@ def find_sources(restored: Floats, removed: Floats) -> Sources:
         sure = _believed(
             _as_gaussian(heights, skew * SKEW_KEPT / width), roughness, restored.size, width
         )
-        pixels = np.rint(places).astype(np.intp)
-        sure &= ~taken[pixels[:, 0], pixels[:, 1]]
-        near = np.arange(1 - radius, radius)
-        down, across = (
-            np.clip(pixels[sure, a, None] + near, 0, taken.shape[a] - 1) for a in (0, 1)
-        )
-        taken[down[:, :, None], across[:, None]] = True
+        sure[sure] = _claim(taken, places[sure], radius)
         found.append((places[sure], heights[sure], noise[sure] / white))
     return Sources(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def merged(found: Sequence[Sources], shape: tuple[int, ...]) -> Sources:
+    """Those of several channels, each once."""
+    taken, kept = np.zeros(shape, bool), []
+    for sources in found:
+        new = _claim(taken, sources.places, FILTERS[0][1])
+        kept.append([field[new] for field in sources])
+    return Sources(*map(np.concatenate, zip(*kept, strict=True)))
+
+
+def _claim(taken: Flags, places: Doubles, radius: int) -> Flags:
+    """Which places are not yet `taken`. Their surroundings then are."""
+    pixels, near = np.rint(places).astype(np.intp), np.arange(1 - radius, radius)
+    new = ~taken[pixels[:, 0], pixels[:, 1]]
+    down, across = (np.clip(pixels[new, a, None] + near, 0, taken.shape[a] - 1) for a in (0, 1))
+    taken[down[:, :, None], across[:, None]] = True
+    return new
 
 
 def _local_levels(removed: Floats) -> Floats:

@@ -1,11 +1,14 @@
 """Photometry: a denoiser flattens a point of light and spreads it, and this gives its flux back."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bksvd_cli.frames import Doubles, Samples
+from bksvd_cli.frames import Doubles, Floats, Samples
 from bksvd_cli.kernels.lanes import aligned_empty
-from bksvd_cli.model.photometry.detection import FILTERS, find_sources
+from bksvd_cli.model.photometry.detection import FILTERS, Sources, find_sources, merged
+from bksvd_cli.parallel import ordered_map
 
 WIDTHS = np.array([0.45, 0.9, 1.7, 3.2])  # Of Gaussians that add up to any core, wings and halo.
 RADIUS = 10
@@ -13,28 +16,40 @@ MOST_SHRINKAGE = 2.0  # Standard deviations. A source unlike its peers, such as 
 LARGEST = 1e12  # Times the noise; squares must fit float32.
 
 
-def keep_flux(restored: Samples, noisy: Samples, sigma: float) -> None:
-    """Give each star or spot of a plane, in place, what was removed from it.
+def keep_flux(restored: Samples, noisy: Samples, sigmas: Sequence[float]) -> None:
+    """Give each star or spot, in place, what was removed from it.
 
     What was removed is projected on concentric Gaussians at each source. Aperture sums are then
-    those of `noisy`, which has no bias, and the rest of the noise stays out.
+    those of `noisy`, which has no bias, and the rest of the noise stays out. A source in any
+    channel is restored in all, or its colour would change.
 
     Args:
-        sigma: the root mean square of the noise, which may be uneven and correlated.
+        restored, noisy: (channels, height, width).
+        sigmas: the root mean square of each channel's noise, which may be uneven and correlated.
     """
-    if not sigma or min(restored.shape) <= FILTERS[-1][1]:
+    if not all(sigmas) or min(restored.shape[1:]) <= FILTERS[-1][1]:
         return
+    searched = ordered_map(lambda each: _search(*each), zip(restored, noisy, sigmas, strict=True))
+    removed, found = zip(*searched, strict=True)
+    if len((sources := merged(found, restored.shape[1:])).places):
+        for plane, lost, sigma in zip(restored, removed, sigmas, strict=True):
+            _give_back(plane, lost, sigma, sources)
+
+
+def _search(restored: Samples, noisy: Samples, sigma: float) -> tuple[Floats, Sources]:
+    """What was removed from a plane, in units of `sigma`, and the plane's sources."""
     estimate, removed = aligned_empty(*restored.shape), aligned_empty(*restored.shape)
-    height, width = restored.shape
     with np.errstate(over="ignore"):
         np.subtract(restored, np.median(restored[::32, ::32]), out=estimate)
         np.subtract(noisy, restored, out=removed)
         for plane in (estimate, removed):
             plane *= np.float32(1 / sigma)
             np.clip(plane, -LARGEST, LARGEST, out=plane)
-    places, heights, noise = find_sources(estimate, removed)
-    if not len(places):
-        return
+    return removed, find_sources(estimate, removed)
+
+
+def _give_back(restored: Samples, removed: Floats, sigma: float, sources: Sources) -> None:
+    (height, width), (places, heights, noise) = restored.shape, sources
     corners = np.rint(places).astype(np.intp)
     offsets = (corners - places)[..., None] + np.arange(-RADIUS, RADIUS + 1)
     profiles = np.exp(-0.5 * np.square(offsets[:, :, None] / WIDTHS[:, None]), dtype=np.float32)

@@ -120,8 +120,12 @@ class Denoiser:
         if tile.seen is not None:
             noisy = np.where(tile.seen, noisy, values)
         if not settings.follows_paper:
-            planes = zip(values, noisy, (channel.sigma for channel in group.channels), strict=True)
-            list(ordered_map(lambda plane: keep_flux(*plane), planes))
+            sigmas = [channel.sigma for channel in group.channels]
+            # The places of a mosaic see a star at different points.
+            spans = (
+                [slice(at, at + 1) for at in range(len(sigmas))] if group.is_mosaic else [np.s_[:]]
+            )
+            list(ordered_map(lambda s: keep_flux(values[s], noisy[s], sigmas[s]), spans))
             if not group.is_correlated and (plain := plain_areas(noisy, group)) is not None:
                 np.copyto(values, noisy, where=plain)
                 np.copyto(shrunk, noisy, where=plain)
