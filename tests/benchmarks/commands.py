@@ -1,4 +1,4 @@
-"""Each command as a process and as a Python call, from 64x64 pixels to 24 megapixels."""
+"""Each command as a process and as a Python call, from 64x64 pixels to 6 megapixels."""
 
 import argparse
 import os
@@ -25,7 +25,7 @@ CASES = {  # Height, width, in colour, type and frames.
     "512x512 colour": (512, 512, True, np.uint8, 1),
     "2048x2048 grey, 16 bits": (2048, 2048, False, np.uint16, 1),
     "20 x 512x512 stack, 16 bits": (512, 512, False, np.uint16, 20),
-    "6000x4000 colour": (4000, 6000, True, np.uint8, 1),
+    "3000x2000 colour": (2000, 3000, True, np.uint8, 1),
 }
 
 
@@ -107,15 +107,6 @@ def ratios(pictures, folder):
     )
     cold = command("denoise", source, "-o", target, NUMBA_CACHE_DIR=str(folder / "cache"))
     row("command, 512x512", whole, "first run", cold)
-    for quality in ("fast", "balanced", "best"):
-        two, one = (
-            timed(bksvd_cli.denoise, pixels.squeeze(), quality=quality, jobs=jobs, repeats=5)[1]
-            for jobs in (2, 1)
-        )
-        row(f"{quality}, 512x512, two jobs", two, "one job", one)
-    source = save(scene(pictures, *CASES["6000x4000 colour"]), folder)
-    preview = command("denoise", source, "-o", target, "--crop", "2000,2000,512,512")
-    row("512x512 preview", preview, "all 24 megapixels", command("denoise", source, "-o", target))
 
 
 if __name__ == "__main__":

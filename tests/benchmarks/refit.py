@@ -15,6 +15,7 @@ from bksvd_cli.restore.denoise import denoiser
 from bksvd_cli.restore.inpaint import denoising
 from tests.benchmarks.inpaint import MASKS, SIGMA
 from tests.benchmarks.measure import with_noise
+from tests.benchmarks.uncertainty import NINETY_PERCENT
 from training import pairs, scenes
 from training.drawing import LUMA
 
@@ -26,9 +27,10 @@ def log_error(result, _, truth):
     return np.log(np.mean(np.square(result - truth))) / 2
 
 
-def surprise(result, std, truth):
-    """The negative log likelihood under a Gaussian."""
-    return np.mean(np.log(std) + np.square((result - truth) / std) / 2)
+def interval_score(result, std, truth):
+    """Least for an interval that holds nine values in ten: Gneiting and Raftery (2007)."""
+    half = NINETY_PERCENT * std
+    return np.log(np.mean(half + 10 * np.maximum(np.abs(result - truth) - half, 0)))
 
 
 def filled(photos, seed, sigma=0):
@@ -52,9 +54,15 @@ GROUPS = {  # The module, its constants, the factor of one step, the examples, a
         filled,
         log_error,
     ),
-    "fill": (uncertainty, "FACTOR GROWTH SPREAD_WEIGHT EXPONENT", 1.1, filled, surprise),
-    "denoised": (denoising, "NOISE_SHARE FILL_SHARE", 1.4, partial(filled, sigma=SIGMA), surprise),
-    "camera": (denoiser, "PROCESSED", 1.15, photographed, surprise),
+    "fill": (uncertainty, "FACTOR GROWTH SPREAD_WEIGHT EXPONENT", 1.1, filled, interval_score),
+    "denoised": (
+        denoising,
+        "NOISE_SHARE FILL_SHARE",
+        1.4,
+        partial(filled, sigma=SIGMA),
+        interval_score,
+    ),
+    "camera": (denoiser, "PROCESSED", 1.15, photographed, interval_score),
 }
 
 

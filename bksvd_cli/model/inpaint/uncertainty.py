@@ -1,7 +1,7 @@
 """How far each filled sample may lie from the truth.
 
 The posterior takes its covariance from the estimate, which is smoother than the truth, and most so
-where much is missing. `tests/benchmarks/refit.py` refits the correction by maximum likelihood.
+where much is missing. `tests/benchmarks/refit.py` refits the correction.
 """
 
 import numpy as np
