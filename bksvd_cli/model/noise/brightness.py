@@ -127,9 +127,9 @@ def _line(points: Points) -> Curve:
     for _ in range(FIT_ROUNDS):
         # Texture only ever adds, so a point far above the line counts for less.
         excess = np.maximum(points.variances / fitted - 1, 0)
-        gain, darkest = np.polyfit(
-            above, points.variances, 1, w=1 / (fitted * np.hypot(points.errors, excess / 2))
-        )
+        weights = 1 / (fitted * np.hypot(points.errors, excess / 2))
+        # `full`, or a range without any noise would make NumPy warn.
+        (gain, darkest), *_ = np.polyfit(above, points.variances, 1, w=weights, full=True)
         fitted = np.maximum(darkest + gain * above, points.variances / 2)
     if gain <= 0:
         return Curve.even(np.median(points.variances))
