@@ -41,6 +41,7 @@ LEARNING_EFFORT = (
     (12.0, 0.8),
     (36.0, 0.2),
 )
+MOST_EFFORT = {Quality.FAST: 2.0, Quality.BEST: 4.5}  # Their counts are higher to begin with.
 ROUND_PATCHES = 4000  # At FULL_IMAGE. More updates on fewer patches adapt the atoms further,
 ROUND_LIMITS = (2, 18)  # but each has a fixed cost.
 
@@ -101,7 +102,7 @@ _GREY = _passes(
     (6, 16, 5, NEAR, 1.6, 0.45, 0.40, 0.10, 0.00, 0.6),
 )
 _STRONG_GREY = _passes(
-    (11, 32, 7, WIDE, 1.2, 0.00, 0.95, 0.55, 0.50, 0.3),
+    (11, 32, 8, WIDE, 1.2, 0.00, 0.95, 0.55, 0.50, 0.3),
     (6, 32, 5, NEAR, 1.3, 0.45, 0.40, 0.10, 0.00, 0.6),
 )
 _CORRELATED_GREY = _passes(
@@ -163,7 +164,7 @@ SCHEDULES = {  # Each for grey, and for colour. The passes and the refiner mend 
 def learning_schedule(quality: Quality, atoms_per_patch: float, available: int) -> LearningSchedule:
     """How the start dictionary is adapted to an image that has `available` patches."""
     effort = float(np.interp(atoms_per_patch, *np.transpose(LEARNING_EFFORT)))
-    patches = LEARNING_PATCHES[quality] * effort
+    patches = LEARNING_PATCHES[quality] * min(effort, MOST_EFFORT.get(quality, effort))
     rounds = int(np.clip(round(patches / ROUND_PATCHES), *ROUND_LIMITS))
     return replace(
         ADAPTING,
