@@ -47,6 +47,10 @@ class Frame:
         marks = [np.broadcast_to(mark, self.pixels.shape) for mark in marks if mark.any()]
         return np.logical_or.reduce(marks) if marks else None
 
+    def seen_values(self) -> Samples:
+        """All the observations, in a flat array."""
+        return self.pixels.ravel() if (lost := self.unseen()) is None else self.pixels[~lost]
+
     def without(self, lost: Flags) -> "Frame":
         """With more samples marked as having no data."""
         return replace(self, nodata=lost if self.nodata is None else self.nodata | lost)

@@ -57,8 +57,12 @@ class Candidates(NamedTuple):
     evident: bool = False
 
 
+def even_curve(survey: Survey) -> Curve:
+    return Curve.even(survey.unclipped.variance(), survey.middle)
+
+
 def fit_curves(survey: Survey) -> Candidates:
-    even = Curve.even(survey.unclipped.variance(), survey.middle)
+    even = even_curve(survey)
     points = _measure(survey.unclipped)
     # Zeros among photon counts look like clipping and are not, so both readings are tried.
     as_stored = points if survey.at_black.mean() < PILE else _measure(survey.unsaturated)

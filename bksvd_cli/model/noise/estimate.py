@@ -11,7 +11,7 @@ from bksvd_cli.frames import Box, Doubles, Frame
 from bksvd_cli.model.cells import CELL_PLACES
 from bksvd_cli.model.noise import flat
 from bksvd_cli.model.noise.blocks import Blocks, cut_blocks, join_blocks
-from bksvd_cli.model.noise.brightness import bold_line, fit_curves
+from bksvd_cli.model.noise.brightness import bold_line, even_curve, fit_curves
 from bksvd_cli.model.noise.clipping import share_clipped
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.evidence import Evidence
@@ -76,7 +76,7 @@ def estimate_groups(
 def _without_gauge(surveys: Sequence[Survey], kind: NoiseKind) -> ChannelGroup:
     """For mosaics, and images too small or too broken for it, the flat blocks decide alone."""
     if kind is NoiseKind.WHITE:
-        curves = [Curve.even(each.unclipped.variance(), each.middle) for each in surveys]
+        curves = list(map(even_curve, surveys))
     else:
         candidates = list(map(fit_curves, surveys))
         counted = kind is NoiseKind.POISSON or any(each.evident for each in candidates)
@@ -121,13 +121,13 @@ def _simplest_curves(
 ) -> list[Curve]:
     """The flat blocks propose, and the gauge, which sees the other blocks too, decides."""
     candidates = list(map(fit_curves, surveys))
-    even, free = [each.even for each in candidates], [each.free for each in candidates]
+    even, photons, free, evident = map(list, zip(*candidates, strict=True))
     if not all(curve.variances[0] for curve in even):
         return even
-    chosen, photons = even, [each.photons for each in candidates]
+    chosen = even
     if not correlated:  # Otherwise the finest detail says little.
         photons = _or_bolder(photons, surveys, evidence)
-    lawful = 2 * sum(each.evident for each in candidates) > len(candidates) and not correlated
+    lawful = 2 * sum(evident) > len(candidates) and not correlated
     lawful = lawful and not evidence.unevenness(photons)[0]
     if evidence.misfit(photons) < (NO_WORSE if lawful else CLEARLY_BETTER) * evidence.misfit(even):
         chosen = photons
@@ -152,8 +152,7 @@ def _without_surround(
     others = _simplest_curves(surveys, loud, correlated=False)
     if loud.misfit(others) < CLEARLY_BETTER * loud.misfit(curves):
         return others
-    is_even = all(curve.is_even for curve in curves)
-    return [Curve.even(s.unclipped.variance(), s.middle) for s in surveys] if is_even else curves
+    return list(map(even_curve, surveys)) if all(curve.is_even for curve in curves) else curves
 
 
 def _with_planes(group: ChannelGroup, evidence: Evidence) -> ChannelGroup:
@@ -224,8 +223,7 @@ def _with_tails(group: ChannelGroup, parts: Sequence[Frame]) -> ChannelGroup:
 
 def _too_small(frame: Frame) -> ChannelGroup:
     """So few pixels cannot tell noise from the picture, and are left alone."""
-    unseen = frame.unseen()
-    values = (frame.pixels if unseen is None else frame.pixels[~unseen]).astype(np.float64)
+    values = frame.seen_values().astype(np.float64)
     darkest, mean, brightest = np.quantile(values if values.size else 0, [0, 0.5, 1]).tolist()
     return ChannelGroup.white((Channel(Curve.even(0, mean), 0.0, darkest, mean, brightest),))
 

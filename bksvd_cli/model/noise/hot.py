@@ -48,10 +48,7 @@ def hot_pixels(frame: Frame, channels: Sequence[Channel]) -> Flags:
 def impulse_values(parts: Sequence[Frame]) -> list[float]:
     """The values of salt and pepper: extremes that many pixels have, and mostly alone."""
     planes = [plane for part in parts for plane in np.moveaxis(part.pixels, -1, 0)]
-    seen = [
-        part.pixels.ravel() if (lost := part.unseen()) is None else part.pixels[~lost]
-        for part in parts
-    ]
+    seen = [part.seen_values() for part in parts]
     if not any(map(len, seen)):
         return []
     found = []

@@ -46,12 +46,7 @@ class Sample(NamedTuple):
 
     def contrast(self) -> float:
         """The range that most of its values lie in."""
-        values = np.concatenate(
-            [
-                part.pixels.ravel() if part.nodata is None else part.pixels[~part.nodata]
-                for part in self.parts
-            ]
-        )
+        values = np.concatenate([part.seen_values() for part in self.parts])
         return median_and_contrast(values)[1] if len(values) else 0.0
 
     def measure(self, kind: NoiseKind = NoiseKind.AUTO, *, glance: bool = False) -> NoiseModel:

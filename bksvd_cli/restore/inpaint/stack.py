@@ -8,7 +8,7 @@ from threading import Lock
 
 import numpy as np
 
-from bksvd_cli.frames import RELATED_AXES, Box, Estimate, Flags, Frame, Restored, Series
+from bksvd_cli.frames import Box, Estimate, Flags, Frame, Restored, Series
 from bksvd_cli.model.inpaint.guided import ALIKE, between
 from bksvd_cli.model.inpaint.motion import View
 from bksvd_cli.parallel import thread_count
@@ -50,13 +50,13 @@ class Stack:
     def _ways(self, index: int) -> Iterator[tuple[str, range, range]]:
         """For each axis that relates frames: its name, and those before and after, outward."""
         axes = self._series.frame_axes
-        for number, (name, length) in enumerate(axes):
+        for number in self._series.related_axes:
+            name, length = axes[number]
             step = math.prod(later for _, later in axes[number + 1 :])
-            if name in RELATED_AXES and length > 1:
-                at = index // step % length
-                before = range(index - step, index - (at + 1) * step, -step)
-                after = range(index + step, index + (length - at) * step, step)
-                yield name, before[: self._reach], after[: self._reach]
+            at = index // step % length
+            before = range(index - step, index - (at + 1) * step, -step)
+            after = range(index + step, index + (length - at) * step, step)
+            yield name, before[: self._reach], after[: self._reach]
 
     def _has(self, index: int, scale: Scale) -> bool:
         return bool(self.read(index)[1].planes(scale.channels)[0].all(axis=0).any())
