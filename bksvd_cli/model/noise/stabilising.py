@@ -100,7 +100,7 @@ class Stabiliser:
         for value, own, unit in zip(values, change, units, strict=True):
             np.multiply(own, unit, out=value, dtype=value.dtype)
             if isinstance(unit, np.ndarray):
-                value -= _spread(value, unit, self.width)
+                value -= spread(value, unit, self.width)
         return values
 
     def stds_of(self, plane_stds: Floats, values: Samples, *, stabilised: bool = True) -> Floats:
@@ -120,7 +120,7 @@ class Stabiliser:
         return stds
 
 
-def _spread(excess: Samples, stds: Samples, width: float) -> Samples:
+def spread(excess: Samples, stds: Samples, width: float) -> Samples:
     """A smooth plane with the same sum, shared out in proportion to the noise's variance."""
     unit = float(stds.min())
     variances = np.square(np.minimum(stds / unit, LARGEST))
@@ -145,7 +145,7 @@ def _unbiased(
         before = stable(channel, noisy)
         values = np.where(np.abs(before) < LARGEST, curve.expected(before + change), noisy)
         # That inverse is exact only for true counts and a denoiser that keeps the mean.
-        values += _spread(noisy - values, curve.deviation(values), width)
+        values += spread(noisy - values, curve.deviation(values), width)
     for limit, inward in ((channel.black, 1), (channel.white, -1)):
         if limit is not None and np.any(removed):
             sigma = removed * math.sqrt(curve.variance(np.array(limit)))

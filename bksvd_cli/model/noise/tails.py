@@ -10,7 +10,7 @@ import numpy as np
 
 from bksvd_cli.frames import Flags, Floats, Samples
 from bksvd_cli.kernels.bands import BLOCK
-from bksvd_cli.model.blurs import blur, wide_blur
+from bksvd_cli.model.blurs import blur
 from bksvd_cli.model.noise.bands import Bands
 from bksvd_cli.model.noise.hot import MOST_SPILL, SPILL_NOISE, Surroundings
 
@@ -22,7 +22,6 @@ CALM = 1.3  # The typical distance of flat surroundings from their median is hal
 LEAST_SHARE, FEWEST = 1.5e-3, 25  # Of outliers. Gaussian noise has a twentieth of that share.
 # Of an empty area: its blur in blocks, its middle band over its finest, and the finest's power.
 EMPTY_WIDTH, WHITE, LOUDEST = 1.0, 1.3, 2.0
-MEAN_WIDTH = 12.0  # What is cut off goes back over this blur, so that the mean holds.
 
 
 class _Outliers(NamedTuple):
@@ -67,4 +66,4 @@ def taming(plane: Floats, signs: Sequence[int]) -> Floats:
     rows, columns, heights = _outliers(plane, TAIL)
     change = np.zeros_like(plane)
     change[rows, columns] = (KEPT * np.sign(heights) - heights) * np.isin(np.sign(heights), signs)
-    return change - wide_blur(change, MEAN_WIDTH)
+    return change

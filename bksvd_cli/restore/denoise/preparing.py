@@ -15,7 +15,14 @@ from bksvd_cli.model.noise.bands import Bands, at_pixels, block_means, total_lev
 from bksvd_cli.model.noise.clipping import variance_left
 from bksvd_cli.model.noise.curve import ANSCOMBE
 from bksvd_cli.model.noise.model import ChannelGroup
-from bksvd_cli.model.noise.stabilising import TONE_WIDTH, Stabiliser, finite_values, rotate, stable
+from bksvd_cli.model.noise.stabilising import (
+    TONE_WIDTH,
+    Stabiliser,
+    finite_values,
+    rotate,
+    spread,
+    stable,
+)
 from bksvd_cli.model.noise.tails import KEPT, taming
 from bksvd_cli.model.noise.whitening import FlatWhitening, ShapedWhitening, Whitening
 from bksvd_cli.model.pyramid import smooth_fill
@@ -24,6 +31,7 @@ from bksvd_cli.parallel import ordered_map
 
 LEAST_STRENGTH = 1e-3  # Keeps the planes finite.
 POWER_STEP = 5  # Pixels between those that a mean of the noise is taken on.
+MEAN_WIDTH = 12.0  # What is cut off heavy tails goes back over this blur, so that the mean holds.
 MAP_WIDTH = 1.0  # A map that was made from noisy counts must not follow their noise.
 
 
@@ -219,7 +227,8 @@ def _tame(values: Samples, group: ChannelGroup) -> float:
     for plane, channel in zip(values, group.channels, strict=True):
         if channel.tails:
             change = taming(stable(channel, plane).astype(np.float32), channel.tails)
-            plane[:] = channel.curve.unstabilise(channel.curve.stabilise(plane) + change)
+            cut = channel.curve.unstabilise(channel.curve.stabilise(plane) + change) - plane
+            plane += cut - spread(cut, channel.curve.deviation(plane), MEAN_WIDTH)
             power += np.mean(np.square(change) + 2 * KEPT * np.abs(change)) * channel.sigma**2
     return float(power) / len(values)
 

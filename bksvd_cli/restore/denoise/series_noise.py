@@ -36,7 +36,7 @@ class SeriesNoise:
     stated: NoiseMap | None = None
     blind: bool = False
     follows_file: bool = False
-    _kept: dict[int, Prepared] = field(default_factory=dict)
+    _kept: dict[tuple[int, int], Prepared] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -130,14 +130,16 @@ class SeriesNoise:
             return preparer.prepare(part, self._stated(group, *sample.places[number]))
 
         tiles = list(ordered_map(prepare, range(len(sample.parts))))
-        if sample.is_whole and not (self.settings.follows_paper or self.settings.hot_pixels):
-            self._kept[group] = tiles[0]
+        if not (self.settings.follows_paper or self.settings.hot_pixels):
+            for (index, box), tile in zip(sample.places, tiles, strict=True):
+                if box == sample.series.box:  # A whole frame need not be prepared again.
+                    self._kept[group, index] = tile
         return tiles
 
     def prepare(self, group: int, series: Series, index: int, box: Box) -> Prepared:
         """One group's channels in a region of a frame, less any hot pixels."""
-        if series is self.sample.series and box == series.box and group in self._kept:
-            return self._kept.pop(group)
+        if series is self.sample.series and box == series.box and (group, index) in self._kept:
+            return self._kept.pop((group, index))
         part, preparer = series.read(index, box).channels(self.spans[group]), self.preparers[group]
         if not self.settings.hot_pixels:
             return preparer.prepare(part, self._stated(group, index, box))

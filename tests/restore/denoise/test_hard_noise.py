@@ -113,6 +113,13 @@ def test_heavy_tails_leave_no_pepper():
     assert np.mean(np.abs(left[sky < 101]) > 20) < 5e-4
 
 
+def test_few_photons_keep_their_mean_when_read_noise_makes_a_tail():
+    clean = 1 + np.pad(GREY[64:192, 64:192], 64) / 12
+    noisy = white(random().poisson(clean), 1)
+    assert estimate_noise(noisy).channels[0].tails
+    assert denoise(noisy).mean() == pytest.approx(noisy.mean(), rel=0.002)
+
+
 @pytest.mark.parametrize("picture", [data.coffee, data.grass, data.camera])
 def test_texture_has_no_heavy_tails(picture):
     assert not any(channel.tails for channel in estimate_noise(white(picture(), 5)).channels)
