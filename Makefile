@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint bench paper dictionary gauge refiner stack-refiner samples clean
+.PHONY: install demo test lint bench paper dictionary gauge refiner stack-refiner smoother samples clean
 
 install: $(VENV)/.installed-test ## Install into a local virtual environment
 
@@ -32,7 +32,7 @@ dictionary: $(VENV)/.installed need-data
 	$(BIN)/bksvd train "$(DATA)" -o bksvd_cli/model/sparse/start_dictionary.npz --sigma 14 --patches 3000000 --overwrite
 
 # Each continues from the shipped weights, on clean photographs. On a GPU, ARGS=--afresh starts anew.
-gauge refiner stack-refiner: $(VENV)/.installed-training need-data
+gauge refiner stack-refiner smoother: $(VENV)/.installed-training need-data
 	$(BIN)/python -m training.$(subst -,_,$@) "$(DATA)" $(ARGS)
 
 samples: $(VENV)/.installed

@@ -84,8 +84,8 @@ def movie(random: Random, photos: scenes.Photos, count: int) -> Floats:
             random.random(count) < 0.5 if chance(random, 0.5) else np.arange(count) % 2
         ) * random.uniform(0.3, 1)
         frames += weights[:, None, None, None] * (shot(0.3) - frames)
-    if chance(random, 0.15):
-        frames += between(random, 10, 200) * _flashes(random, count)
+    if chance(random, 0.3):
+        frames += between(random, 10, 300) * _flashes(random, count)
     return frames * (1 + chance(random, 0.15) * 0.1 * normal(random, count, 1, 1, 1))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bksvd_cli import denoise, inpaint
 from bksvd_cli.model.inpaint import conditioning, uncertainty
-from bksvd_cli.restore.denoise import denoiser
+from bksvd_cli.restore.denoise import errors
 from bksvd_cli.restore.inpaint import denoising
 from tests.benchmarks.inpaint import MASKS, SIGMA
 from tests.benchmarks.measure import with_noise
@@ -62,7 +62,7 @@ GROUPS = {  # The module, its constants, the factor of one step, the examples, a
         partial(filled, sigma=SIGMA),
         interval_score,
     ),
-    "camera": (denoiser, "PROCESSED", 1.15, photographed, interval_score),
+    "camera": (errors, "PROCESSED", 1.15, photographed, interval_score),
 }
 
 

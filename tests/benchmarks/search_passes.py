@@ -19,6 +19,7 @@ from bksvd_cli.model.presets import SCHEDULES, Noise
 from bksvd_cli.parallel import ordered_map, threads
 from bksvd_cli.restore.arrays import as_series
 from bksvd_cli.restore.denoise.denoiser import Denoiser
+from bksvd_cli.restore.denoise.finishing import finished
 from bksvd_cli.restore.denoise.neighbours import Estimated
 from bksvd_cli.restore.denoise.planes import restore_across_scales, restore_planes
 from bksvd_cli.settings import DenoiseSettings, Quality
@@ -80,7 +81,16 @@ def merit(passes, cases, price):
         coder = replace(coder, schedule=replace(coder.schedule, passes=passes))
         restore = restore_across_scales if tile.stabiliser.group.is_correlated else restore_planes
         estimated = Estimated(tile, restore(tile.whitening.white, coder))
-        return np.mean(np.square(denoiser.finish(estimated, coder, False)[0] - truth))
+        return np.mean(
+            np.square(
+                finished(
+                    denoiser.draft(estimated, coder, False),
+                    denoiser.settings,
+                    colour=denoiser.seen.colour,
+                )[0]
+                - truth
+            )
+        )
 
     cost = sum(seconds(*astuple(p)[:4], p.patch_share > 0, len(cases[0][0])) for p in passes)
     return -10 * np.mean(np.log10(list(ordered_map(error, cases)))) - price * cost

@@ -84,5 +84,5 @@ def test_a_star_keeps_its_colour_and_is_restored_once():
 def test_a_photograph_is_all_but_untouched(monkeypatch):
     noisy = white(GREY, 25)
     kept = rms(denoise(noisy, sigma=25) - GREY)
-    monkeypatch.setattr("bksvd_cli.restore.denoise.denoiser.keep_flux", lambda *_: None)
+    monkeypatch.setattr("bksvd_cli.restore.denoise.finishing.keep_flux", lambda *_: None)
     assert kept < 1.002 * rms(denoise(noisy, sigma=25) - GREY)

@@ -1,4 +1,4 @@
-"""The gauge and the refiner, as U-nets. `runtime.py` runs them, and `training/` trains them."""
+"""The gauge, the refiner and the smoother. `runtime.py` runs them, and `training/` trains them."""
 
 from typing import Protocol, TypeVar
 
@@ -9,6 +9,7 @@ GAUGE_OUTPUTS = 18  # A log level for five bands of three planes, and each plane
 REFINER_WIDTHS = (48, 96, 128)  # At half, a quarter and an eighth of the size.
 # For 2x2 pixels: three planes' corrections and log variances; in a stack also the joint share.
 REFINER_OUTPUTS = {"refiner": 24, "stack_refiner": 28}
+SMOOTHER_WIDTH = 48
 
 
 class Layers(Protocol[Map]):
@@ -31,9 +32,9 @@ class Layers(Protocol[Map]):
         """To twice the size, by a transposed convolution of size 2, or a repeated one of 1."""
 
 
-def _residual(layers: Layers[Map], name: str, x: Map, width: int) -> Map:
-    inner = layers.convolve(f"{name}.a", x, width, rectify=True)
-    return layers.convolve(f"{name}.b", inner, width, onto=x)
+def _residual(layers: Layers[Map], name: str, x: Map, width: int, size: int = 3) -> Map:
+    inner = layers.convolve(f"{name}.a", x, width, size, rectify=True)
+    return layers.convolve(f"{name}.b", inner, width, size, onto=x)
 
 
 def gauge(layers: Layers[Map], detail: Map, clues: Map) -> Map:
@@ -68,3 +69,11 @@ def refiner(layers: Layers[Map], clues: Map, outputs: int) -> Map:
     x = blocks("out2", layers.enlarge("up2", x, b, 2, onto=quarter), b)
     x = blocks("out1", layers.enlarge("up1", x, a, 2, onto=half), a)
     return layers.convolve("last", x, outputs)
+
+
+def smoother(layers: Layers[Map], clues: Map, outputs: int) -> Map:
+    """From the clues of each 8x8 block, to its weight for each filter."""
+    x = layers.convolve("first", clues, SMOOTHER_WIDTH, 1)
+    for index, size in enumerate((1, 3, 3)):
+        x = _residual(layers, f"middle.{index}", x, SMOOTHER_WIDTH, size)
+    return layers.convolve("last", x, outputs, 1)

@@ -143,6 +143,6 @@ def _strided(
 
 @cache
 def shipped(name: str) -> Network:
-    """The package's gauge, or one of its refiners. Each is trained by a target of `make`."""
+    """One of the package's networks. Each is trained by a target of `make`."""
     with (resources.files(__package__) / f"{name}.npz").open("rb") as stream:
         return Network(dict(np.load(stream)))

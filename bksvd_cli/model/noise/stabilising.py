@@ -103,6 +103,12 @@ class Stabiliser:
                 value -= spread(value, unit, self.width)
         return values
 
+    @property
+    def returned_variance(self) -> float:
+        """The share of the noise's variance that keeping the sums lets back; see `spread`."""
+        even = all(channel.curve.is_even for channel in self.channels)
+        return 0.0 if even else 1 / (8 * math.pi * self.width**2)
+
     def stds_of(self, plane_stds: Floats, values: Samples, *, stabilised: bool = True) -> Floats:
         """Each channel's standard deviation, for those of the planes around the `values`.
 

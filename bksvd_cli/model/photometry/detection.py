@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ FILTERS = ((0.9, 4), (1.8, 7))  # A Gaussian's standard deviation, and the radiu
 BLOCK = 16  # Pixels that share one noise level.
 STEP = 4  # Pixels between those on which the noise is measured.
 FAINTEST = 3.0  # Standard deviations of the filter's noise; below, peaks of noise are everywhere.
+SUSPECT = 2.3  # Where sources reach down to the noise, a peak this high may be one more.
 FALSE_ALARMS = 0.01  # The peaks of pure noise that may pass for sources, in a plane.
 ODDS = 1.2  # Fainter peaks are taken while they are this many times as common as in pure noise,
 SURPLUS = 8  # and at least this many more.
@@ -36,11 +38,16 @@ class Sources(NamedTuple):
         places: (sources, 2), the row and column to a fraction of a pixel.
         heights: of the filtered peak above its sky, in standard deviations of the filter's noise.
         noise: the standard deviation of white noise that would disturb its flux as much.
+        believed: the others are only suspected.
     """
 
     places: Doubles
     heights: Doubles
     noise: Doubles
+    believed: Flags
+
+    def only(self, chosen: Flags) -> "Sources":
+        return Sources._make(field[chosen] for field in self)
 
 
 def find_sources(restored: Floats, removed: Floats) -> Sources:
@@ -53,31 +60,33 @@ def find_sources(restored: Floats, removed: Floats) -> Sources:
     local = levels.repeat(BLOCK // STEP, 0).repeat(BLOCK // STEP, 1)[: len(some), : some.shape[1]]
     noisy = local > 0
     if not some[noisy].any():
-        return Sources(np.empty((0, 2)), np.empty(0), np.empty(0))
+        return Sources(np.empty((0, 2)), np.empty(0), np.empty(0), np.empty(0, bool))
     local = local[noisy]
     scaled = np.clip(some[noisy] / local, -WILDEST, WILDEST)
     skew = max(float(np.mean(scaled * scaled * scaled) / np.mean(scaled * scaled) ** 1.5), 0.0)
     spared = max(1 / math.sqrt(np.mean(some * some)), 1)  # As by a low strength.
-    taken, found = np.zeros(restored.shape, bool), []
+    found = []
     for width, radius in FILTERS:
         kept, lost = blur_aligned(restored, width), blur_aligned(removed, width)
         white = 1 / (2 * math.sqrt(math.pi) * width)  # What the filter leaves of white noise.
         gain = max(_filter_noise(kept, lost, noisy, local, spared), white)
-        (places, heights, noise), roughness = _peaks(restored, kept, lost, gain * levels, radius)
-        sure = _believed(
+        places, heights, noise, roughness = _peaks(restored, kept, lost, gain * levels, radius)
+        believed, suspected = _judged(
             _as_gaussian(heights, skew * SKEW_KEPT / width), roughness, restored.size, width
         )
-        sure[sure] = _claim(taken, places[sure], radius)
-        found.append((places[sure], heights[sure], noise[sure] / white))
-    return Sources(*map(np.concatenate, zip(*found, strict=True)))
+        found.append(Sources(places, heights, noise / white, believed).only(believed | suspected))
+    return merged(found, restored.shape, [radius for _, radius in FILTERS])
 
 
-def merged(found: Sequence[Sources], shape: tuple[int, ...]) -> Sources:
-    """Those of several channels, each once."""
+def merged(
+    found: Sequence[Sources], shape: tuple[int, ...], radii: Sequence[int] | None = None
+) -> Sources:
+    """Those of several filters or channels, each once. A suspect hides none that is believed."""
     taken, kept = np.zeros(shape, bool), []
-    for sources in found:
-        new = _claim(taken, sources.places, FILTERS[0][1])
-        kept.append([field[new] for field in sources])
+    for believed in (True, False):
+        for sources, radius in zip(found, radii or repeat(FILTERS[0][1]), strict=False):
+            some = sources.only(sources.believed == believed)
+            kept.append(some.only(_claim(taken, some.places, radius)))
     return Sources(*map(np.concatenate, zip(*kept, strict=True)))
 
 
@@ -120,15 +129,15 @@ def _filter_noise(kept: Floats, lost: Floats, noisy: Flags, local: Floats, spare
 
 def _peaks(
     restored: Floats, kept: Floats, lost: Floats, levels: Floats, radius: int
-) -> tuple[Sources, Floats]:
-    """The peaks above FAINTEST, and the roughness of their skies, in units of their noise."""
+) -> tuple[Doubles, Doubles, Doubles, Floats]:
+    """The peaks above SUSPECT, as in `Sources`, and their skies' roughness over their noise."""
     # The sum of both views peaks where the surer one does.
     both, tops = np.empty_like(kept), np.zeros(kept.shape, bool)
     peaks.mark_peaks(kept, lost, np.float32(1 + RESTORED_WEIGHT), both, tops)
     flat, width = np.flatnonzero(tops), kept.shape[1]
     rows, columns = np.divmod(flat.astype(np.int32), np.int32(width))
     noise, own, extra = levels[rows // BLOCK, columns // BLOCK], kept.take(flat), lost.take(flat)
-    ceilings = own + np.maximum(extra - FAINTEST * noise, -FAINTEST / RESTORED_WEIGHT * noise)
+    ceilings = own + np.maximum(extra - SUSPECT * noise, -SUSPECT / RESTORED_WEIGHT * noise)
     ring = np.rint(radius * _DIRECTIONS).astype(np.int32)
     work, skies = np.empty((2, peaks.PAIRS), np.float32), np.empty((2, len(flat)), np.float32)
     peaks.ring_skies(restored, rows, columns, ring, ceilings, work, skies)
@@ -139,28 +148,29 @@ def _peaks(
         shifts.append((rise - fall) / (2 * (rise + fall)))
     places = np.column_stack([rows[high] + shifts[0], columns[high] + shifts[1]])
     heights = np.maximum(above + extra[high], RESTORED_WEIGHT * above) / noise
-    return Sources(places, heights.astype(float), noise.astype(float)), skies[1, high] / noise
+    return places, heights.astype(float), noise.astype(float), skies[1, high] / noise
 
 
-def _believed(heights: Doubles, roughness: Floats, area: int, width: float) -> Flags:
-    """In a field of sources, those that stand free. Elsewhere, only those on an even sky.
+def _judged(heights: Doubles, roughness: Floats, area: int, width: float) -> Flags:
+    """Which are believed, and which suspected.
 
-    Most peaks of a photograph are texture, and what was removed from those is mostly noise.
+    In a field of sources, those that stand free count. Elsewhere, only those on an even sky do:
+    most peaks of a photograph are texture, and what was removed from those is mostly noise.
     """
     order = np.argsort(-heights, kind="stable")
     ranked, free = heights[order], (roughness < ROUGHEST * heights + 1)[order]
     # The expected peaks above a height, in a smooth Gaussian field: Adler (1981).
     false = area * ranked * np.exp(-np.square(ranked) / 2) / ((2 * np.pi) ** 1.5 * 2 * width**2)
-    sure = false < FALSE_ALARMS
+    sure, reach = false < FALSE_ALARMS, 0
     if np.count_nonzero(free & (false < 1)) <= FIELD * (np.count_nonzero(false < 1) + 2):
         chosen = sure & (roughness < SMOOTH * heights + EVEN)[order]
     else:  # Fainter ones are taken as far as they outnumber the peaks of noise.
         surplus = np.where(ranked > FAINTEST, np.cumsum(free & ~sure) - ODDS * false, 0)
-        reach = surplus.argmax() + 1 if surplus.max() >= SURPLUS else 0
+        reach = int(surplus.argmax()) + 1 if surplus.max() >= SURPLUS else 0
         chosen = free & (sure | (np.arange(len(order)) < reach))
-    believed = np.empty_like(chosen)
-    believed[order] = chosen
-    return believed
+    verdicts = np.empty((2, len(order)), bool)
+    verdicts[:, order] = chosen, free & ~chosen & (ranked > SUSPECT) & (reach > 0)
+    return verdicts
 
 
 def _as_gaussian(heights: Doubles, skew: float) -> Doubles:

@@ -16,7 +16,9 @@ MOST_SHRINKAGE = 2.0  # Standard deviations. A source unlike its peers, such as 
 LARGEST = 1e12  # Times the noise; squares must fit float32.
 
 
-def keep_flux(restored: Samples, noisy: Samples, sigmas: Sequence[float]) -> None:
+def keep_flux(
+    restored: Samples, noisy: Samples, sigmas: Sequence[float], suspected: Samples | None = None
+) -> None:
     """Give each star or spot, in place, what was removed from it.
 
     What was removed is projected on concentric Gaussians at each source. Aperture sums are then
@@ -26,14 +28,17 @@ def keep_flux(restored: Samples, noisy: Samples, sigmas: Sequence[float]) -> Non
     Args:
         restored, noisy: (channels, height, width).
         sigmas: the root mean square of each channel's noise, which may be uneven and correlated.
+        suspected: like `restored`. It gets what sources too faint to be believed may have lost.
     """
     if not all(sigmas) or min(restored.shape[1:]) <= FILTERS[-1][1]:
         return
     searched = ordered_map(lambda each: _search(*each), zip(restored, noisy, sigmas, strict=True))
     removed, found = zip(*searched, strict=True)
-    if len((sources := merged(found, restored.shape[1:])).places):
-        for plane, lost, sigma in zip(restored, removed, sigmas, strict=True):
-            _give_back(plane, lost, sigma, sources)
+    sources = merged(found, restored.shape[1:])
+    for planes, chosen in ((restored, sources.believed), (suspected, ~sources.believed)):
+        if planes is not None and chosen.any():
+            for plane, lost, sigma in zip(planes, removed, sigmas, strict=True):
+                _give_back(plane, lost, sigma, sources.only(chosen))
 
 
 def _search(restored: Samples, noisy: Samples, sigma: float) -> tuple[Floats, Sources]:
@@ -49,7 +54,7 @@ def _search(restored: Samples, noisy: Samples, sigma: float) -> tuple[Floats, So
 
 
 def _give_back(restored: Samples, removed: Floats, sigma: float, sources: Sources) -> None:
-    (height, width), (places, heights, noise) = restored.shape, sources
+    (height, width), (places, heights, noise, _) = removed.shape, sources
     corners = np.rint(places).astype(np.intp)
     offsets = (corners - places)[..., None] + np.arange(-RADIUS, RADIUS + 1)
     profiles = np.exp(-0.5 * np.square(offsets[:, :, None] / WIDTHS[:, None]), dtype=np.float32)

@@ -12,23 +12,22 @@ from numpy.typing import ArrayLike
 
 from bksvd_cli.frames import (
     Box,
-    Floats,
     Frame,
     Region,
     Restored,
-    Samples,
     Series,
     whole_frames,
 )
 from bksvd_cli.model.cells import apart
 from bksvd_cli.model.noise.model import NoiseModel
-from bksvd_cli.model.noise.plain import plain_areas
-from bksvd_cli.model.photometry.stars import keep_flux
 from bksvd_cli.model.refiner import refine
 from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, no_progress, share_of
 from bksvd_cli.restore.adapt import FittedCoder, adapt
 from bksvd_cli.restore.denoise.canvas import Canvas
+from bksvd_cli.restore.denoise.drafts import Draft, Helped, smoothed, surroundings
+from bksvd_cli.restore.denoise.errors import Errors
+from bksvd_cli.restore.denoise.finishing import finished
 from bksvd_cli.restore.denoise.neighbours import (
     Estimated,
     restore_cosines,
@@ -41,9 +40,7 @@ from bksvd_cli.restore.denoise.series_noise import NoiseMap, SeriesNoise
 from bksvd_cli.restore.tiles import Tile, grid_of, map_tiles
 from bksvd_cli.settings import DenoiseSettings
 
-# The refiner learned from simulated sensors and cameras, and is too sure of real ones. So their
-# correction is lessened, and the error map of processed noise is widened.
-SIMULATED, PROCESSED = 0.75, 1.25
+SIMULATED = 0.75  # The refiner learned from simulated sensors, and is too sure of real ones.
 UNREFINED_FROM = 1.5  # The refiner would undo a strength, so it fades out by this factor from 1.
 
 
@@ -87,7 +84,7 @@ class Denoiser:
     def estimates(
         self, group: int, series: Series, run: Sequence[int], box: Box, progress: Progress
     ) -> Iterator[Estimated]:
-        """The first half of denoising, for one group of channels in a tile of a run of frames."""
+        """The first step of denoising, for one group of channels in a tile of a run of frames."""
         coder = self.coders[group]
         assert coder
 
@@ -109,57 +106,27 @@ class Denoiser:
         )
         return with_neighbours(frames, together, self.settings.reach) if len(run) > 1 else frames
 
-    def finish(
-        self, estimated: Estimated, coder: FittedCoder, with_std: bool
-    ) -> tuple[Samples, Floats | None]:
-        """The second half: back to the file's units, refine, and keep what must be kept."""
-        settings, tile = self.settings, estimated.tile
-        noisy, group = tile.stabiliser.values, tile.stabiliser.group
-        values, stds = self._refined(estimated, coder, with_std)
-        shrunk = values.copy() if stds else values
-        if tile.seen is not None:
-            noisy = np.where(tile.seen, noisy, values)
-        if not settings.follows_paper:
-            sigmas = [channel.sigma for channel in group.channels]
-            # The places of a mosaic see a star at different points.
-            spans = (
-                [slice(at, at + 1) for at in range(len(sigmas))] if group.is_mosaic else [np.s_[:]]
-            )
-            list(ordered_map(lambda s: keep_flux(values[s], noisy[s], sigmas[s]), spans))
-            if not group.is_correlated and (plain := plain_areas(noisy, group)) is not None:
-                np.copyto(values, noisy, where=plain)
-                np.copyto(shrunk, noisy, where=plain)
-        std = None
-        if stds:  # What a source gets back has its noise in it.
-            std = np.minimum(np.hypot(stds[0], values - shrunk, dtype=np.float32), stds[1])
-        if settings.keep_grain:
-            grain = noisy - values
-            values += settings.keep_grain * (grain.mean(axis=0) if self.seen.colour else grain)
-            if std is not None and stds:
-                kept = settings.keep_grain / math.sqrt(len(values) if self.seen.colour else 1)
-                std = np.hypot(std, kept * np.sqrt(stds[1] - std) * np.sqrt(stds[1] + std))
-        return values, std
-
-    def _refined(
-        self, estimated: Estimated, coder: FittedCoder, with_std: bool
-    ) -> tuple[Samples, tuple[Floats, Floats] | None]:
-        """The file's values. If asked for, their standard deviation and its upper limit."""
+    def draft(self, estimated: Estimated, coder: FittedCoder, with_std: bool) -> Draft:
+        """The second step: back to the file's units, and refine."""
         tile, joint, schedule = estimated.tile, estimated.joint(), coder.schedule
-        values, group, stds = tile.values_for(estimated.alone), tile.stabiliser.group, None
+        values, group = tile.values_for(estimated.alone), tile.stabiliser.group
         share = self._refined_share(coder) * (min(values.shape[1:]) >= coder.coder.size)
         plain = group.channels[0].curve.is_even and not (group.is_correlated or group.uneven)
         share *= 1 if plain or joint else SIMULATED
         if not (share or joint or with_std):
-            return values, None
-        refinement = Refinement(tile, values, schedule.grade, joint)
-        blend, correction, variance = refine(refinement.scene, schedule.turns if share else 1)
+            return Draft(tile, values)
+        refinement, errors, helped = Refinement(tile, values, schedule.grade, joint), None, None
+        blend, correction, variance = refined = refine(
+            refinement.scene, schedule.turns if share else 1
+        )
         if with_std:
-            std = refinement.stds_for(variance + np.square((1 - share) * correction))
-            std *= PROCESSED if group.is_correlated else 1
-            stds = std, np.maximum(std, refinement.stds_for(np.ones_like(variance)))
+            errors = Errors.of(refinement, variance + np.square((1 - share) * correction))
         if share or joint:
             values = values + refinement.change_for(blend + np.float32(share) * correction)
-        return values, stds
+        if share and joint:
+            view = Refinement(tile, values, schedule.grade)
+            helped = Helped(view, refined, share, follows=estimated.step is not None)
+        return Draft(tile, values, errors, helped)
 
     def _refined_share(self, coder: FittedCoder) -> float:
         settings, chroma = self.settings, self.found.preparers[0].chroma
@@ -204,25 +171,29 @@ class Denoiser:
         self, series: Series, with_std: bool, part: tuple[Sequence[int], Tile], progress: Progress
     ) -> Iterator[Region]:
         """One tile of each frame in a run."""
-        (run, tile), noisy = (
-            part,
-            {group: coder for group, coder in enumerate(self.coders) if coder},
-        )
-        streams = [
-            self.estimates(group, series, run, tile.outer, no_progress if number else progress)
-            for number, group in enumerate(noisy)
-        ]
+        run, tile = part
+        noisy = {group: coder for group, coder in enumerate(self.coders) if coder}
+        streams: list[Iterator[Sequence[Draft]]] = []
+        for group, coder in noisy.items():
+            frames = self.estimates(
+                group, series, run, tile.outer, no_progress if streams else progress
+            )
+            draft = partial(self.draft, coder=coder, with_std=with_std)
+            streams.append(surroundings(ordered_map(draft, frames, ahead=1)))
 
-        def finished(frame: tuple[Any, ...]) -> Region:
-            index, *estimates = frame
+        def region(frame: tuple[Any, ...]) -> Region:
+            index, *around = frame
             inner = tile.inner.within(tile.outer)
             canvas = Canvas(series, series.read(index, tile.outer), inner, with_std)
-            for (group, coder), estimated in zip(noisy.items(), estimates, strict=True):
-                span = self.found.spans[group]
-                canvas.put(span, estimated.tile, *self.finish(estimated, coder, with_std))
+            for group, draft in zip(noisy, map(smoothed, around), strict=True):
+                canvas.put(
+                    self.found.spans[group],
+                    draft.tile,
+                    *finished(draft, self.settings, colour=series.colour),
+                )
             return Region(index, tile.inner, canvas.restored())
 
-        return ordered_map(finished, zip(run, *streams, strict=True), ahead=1)
+        return ordered_map(region, zip(run, *streams, strict=True), ahead=1)
 
     @property
     def noise(self) -> NoiseModel:

@@ -28,12 +28,12 @@ class Estimated:
 
     Attributes:
         alone: the patch estimate of the white planes.
-        step: the scene's shift from the frame before.
+        step: the scene's shift from the frame before; None at a scene's start.
     """
 
     tile: Prepared
     alone: Floats
-    step: tuple[int, int] = (0, 0)
+    step: tuple[int, int] | None = None
     _sums: Floats | None = None
     _counts: Floats = field(default_factory=lambda: np.zeros((1, 1), np.float32))
 
@@ -114,12 +114,12 @@ def with_neighbours(
     """
     length, held, fresh = max(2 * neighbours, 3), list[Estimated](), 0
     for frame in frames:
-        step = held[-1].guide.shift_to(frame.guide) if held else (0, 0)
+        step = held[-1].guide.shift_to(frame.guide) if held else None
         if step is None:
             _restore(held[-length:] if fresh else [], restore)
             yield from held
             held, fresh = [], 0
-        frame.step, fresh = step or (0, 0), fresh + 1
+        frame.step, fresh = step, fresh + 1
         held.append(frame)
         if len(held) >= length and fresh >= neighbours:
             _restore(held[-length:], restore)
@@ -133,7 +133,7 @@ def _restore(frames: list[Estimated], restore: Callable[[Floats], Floats]) -> No
     if len(frames) < 2:
         return
     members = [Member(f.tile.whitening.white, f.alone, f.tile.seen) for f in frames]
-    offsets = offsets_in([frame.guide for frame in frames], [frame.step for frame in frames])
+    offsets = offsets_in([f.guide for f in frames], [f.step or (0, 0) for f in frames])
     warps = warps_for(offsets, frames[0].alone.shape[1:])
     results = restore_window(members, warps, restore)
     # A frame at a window's end has neighbours on one side only, and counts less.

@@ -103,7 +103,7 @@ class Refinement:
         joint: tuple[Floats, Floats] | None = None,
     ) -> None:
         """`joint` is a stack's estimate of the white planes, with the neighbours' clues."""
-        self._stabiliser, self._values = tile.stabiliser, values
+        self.stabiliser, self._values = tile.stabiliser, values
         self._units = tile.stabiliser.units_at(values)
         removed = self.towards(tile.stabiliser.values)
         if tile.seen is not None:
@@ -121,15 +121,15 @@ class Refinement:
             np.divide(
                 others[index] - self._values[index], unit, out=steps[index], casting="same_kind"
             )
-        return rotate(self._stabiliser.basis, steps)
+        return rotate(self.stabiliser.basis, steps)
 
     def change_for(self, correction: Floats) -> Samples:
-        return self._stabiliser.mean_free(
-            rotate(self._stabiliser.basis.T, correction * self.scene.unit), self._units
+        return self.stabiliser.mean_free(
+            rotate(self.stabiliser.basis.T, correction * self.scene.unit), self._units
         )
 
     def stds_for(self, variance: Floats) -> Floats:
-        return self._stabiliser.stds_of(np.sqrt(variance) * self.scene.unit, self._values)
+        return self.stabiliser.stds_of(np.sqrt(variance) * self.scene.unit, self._values)
 
 
 @dataclass(frozen=True)
