@@ -16,7 +16,8 @@ Losses = Callable[[], tuple[torch.Tensor, torch.Tensor]]
 
 def _orthogonalised(matrices: torch.Tensor) -> torch.Tensor:
     """With all singular values near 1, by Muon's Newton-Schulz iteration (Jordan et al., 2024)."""
-    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).bfloat16()
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    x = x.bfloat16() if x.is_cuda else x  # Most processors only emulate it.
     for _ in range(5):
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

@@ -68,6 +68,6 @@ if __name__ == "__main__":
         "smoother",
         example,
         loss,
-        continuing={"examples": 3000, "steps": 5000, "batch": 32, "rate": 5e-4},
-        afresh={"examples": 3000, "steps": 20_000, "batch": 32, "rate": 2e-3},
+        continuing={"examples": 2600, "steps": 5000, "batch": 32, "rate": 5e-4},
+        afresh={"examples": 2600, "steps": 16_000, "batch": 32, "rate": 2e-3},
     )

@@ -21,8 +21,8 @@ def scene_of(estimates):
 
 
 def test_the_products_are_those_of_each_block():
-    planes = random().standard_normal((3, 13, 24), np.float32)
-    whole = np.pad(planes, ((0, 0), (0, 3), (0, 0)), "symmetric").reshape(3, 2, 8, 3, 8)
+    planes = random().standard_normal((3, 16, 24), np.float32)
+    whole = planes.reshape(3, 2, 8, 3, 8)
     wanted = np.einsum("ayixj,byixj->abyx", whole, whole) / 64
     assert_allclose(gram_by_block(planes), wanted, atol=1e-6)
 

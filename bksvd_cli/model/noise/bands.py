@@ -1,5 +1,6 @@
 """A plane as five bands of frequency, in which noise is measured and made white."""
 
+from collections.abc import Iterable
 from functools import cache
 from itertools import pairwise
 
@@ -69,31 +70,46 @@ def despiked(plane: Samples, reach: float) -> Floats:
     return out
 
 
+def whole_blocks(planes: Samples) -> Samples:
+    """The blocks at the border are completed by mirroring."""
+    return _mirrored_to(planes, *(padded(side, BLOCK) for side in planes.shape[-2:]))
+
+
 def block_means(plane: Samples) -> Floats:
-    """Over each block of a plane; those at the border are completed by mirroring."""
-    rows, columns = (padded(side, BLOCK) for side in plane.shape)
-    whole = _mirrored_to(plane, rows, columns).reshape(-1, BLOCK, columns)
-    lines = whole.sum(axis=1, dtype=np.float32).reshape(len(whole), -1, BLOCK)
+    whole = whole_blocks(plane)
+    lines = whole.reshape(-1, BLOCK, whole.shape[1]).sum(axis=1, dtype=np.float32)
+    lines = lines.reshape(len(lines), -1, BLOCK)
     return lines @ np.full(BLOCK, BLOCK**-2, np.float32)
 
 
 def at_pixels(blocks: Samples, shape: tuple[int, ...]) -> Floats:
     """A value for each block, interpolated to a plane of this shape."""
-    zeros, ones, out = np.zeros((3, *(BLOCK * side for side in blocks.shape)), np.float32)
-    ones += 1
-    _add_band(ones, zeros, blocks, out)
-    return out[: shape[0], : shape[1]]
+    ones = np.ones((1, *(BLOCK * side for side in blocks.shape)), np.float32)
+    return weighted_sum(ones, blocks[None])[: shape[0], : shape[1]]
 
 
-def _mirrored_to(plane: Samples, rows: int, columns: int) -> Samples:
-    extra = (0, rows - plane.shape[0]), (0, columns - plane.shape[1])
-    return plane if plane.shape == (rows, columns) else np.pad(plane, extra, "symmetric")
+def weighted_sum(planes: Floats, gains: Samples) -> Floats:
+    """Of planes that hold whole blocks, each times its gains by block, which are interpolated."""
+    zeros, out = np.zeros((2, *planes.shape[1:]), np.float32)
+    _add_bands([(plane, zeros) for plane in planes], gains, out)
+    return out
 
 
-def _add_band(finer: Floats, coarser: Floats, gains: Samples, out: Floats) -> None:
-    if out.shape != (BLOCK * gains.shape[0], BLOCK * gains.shape[1]):
-        raise ValueError(f"need a gain for each block of {out.shape}, not {gains.shape}")
-    kernels.add_band(finer, coarser, aligned_copy(np.pad(gains, 1, "edge")), _RAMP, out)
+def _mirrored_to(planes: Samples, rows: int, columns: int) -> Samples:
+    extra = [(0, 0)] * (planes.ndim - 2) + [
+        (0, rows - planes.shape[-2]),
+        (0, columns - planes.shape[-1]),
+    ]
+    return planes if planes.shape[-2:] == (rows, columns) else np.pad(planes, extra, "symmetric")
+
+
+def _add_bands(pairs: Iterable[tuple[Floats, Floats]], gains: Samples, out: Floats) -> None:
+    """Add the difference within each pair, times its gains."""
+    if out.shape != (BLOCK * gains.shape[1], BLOCK * gains.shape[2]):
+        raise ValueError(f"need a gain for each block of {out.shape}, not {gains.shape[1:]}")
+    edged = aligned_copy(np.pad(gains, ((0, 0), (1, 1), (1, 1)), "edge"))
+    for (finer, coarser), own in zip(pairs, edged, strict=True):
+        kernels.add_band(finer, coarser, own, _RAMP, out)
 
 
 class Bands:
@@ -117,6 +133,5 @@ class Bands:
         """The sum of the bands times their gains by block, and of the remainder times `rest`."""
         rows, columns = (side // BLOCK for side in self.blurs[0].shape)
         out = self.blurs[-1] * rest
-        for (finer, coarser), gain in zip(pairwise(self.blurs), gains, strict=True):
-            _add_band(finer, coarser, _mirrored_to(gain, rows, columns), out)
+        _add_bands(pairwise(self.blurs), _mirrored_to(gains, rows, columns), out)
         return out[: self.shape[0], : self.shape[1]]

@@ -22,7 +22,7 @@ SURPLUS = 8  # and at least this many more.
 RESTORED_WEIGHT = 1.5  # A peak that outlived denoising is that much surer than one in the noise.
 ROUGHEST = 0.15  # Of a peak's height: a sky that varies more is part of something larger.
 FIELD = 0.75  # The share of its peaks that stand free, in a field of stars or spots.
-EVEN, SMOOTH = 0.4, 0.02  # Of the noise and of the height: how rough an even sky is at most.
+EVEN = 0.4  # Of the noise: how rough an even sky may be under the lowest peak.
 SKEW_KEPT = 2 / (3 * math.sqrt(math.pi))  # Of white noise's skewness, by a filter of width 1.
 CLIP, CLIPPED_MEAN = 2.5, 0.7724  # The mean size of the Gaussian samples that lie within CLIP.
 WILDEST = 12.0  # Standard deviations. Beyond, a sample is an outlier and says nothing of the noise.
@@ -46,21 +46,27 @@ class Sources(NamedTuple):
     noise: Doubles
     believed: Flags
 
+    @classmethod
+    def none(cls) -> "Sources":
+        return cls(np.empty((0, 2)), np.empty(0), np.empty(0), np.empty(0, bool))
+
     def only(self, chosen: Flags) -> "Sources":
         return Sources._make(field[chosen] for field in self)
 
 
-def find_sources(restored: Floats, removed: Floats) -> Sources:
+def find_sources(restored: Floats, removed: Floats, smooth: float) -> Sources:
     """In a plane, given as its estimate and what was removed; both are from `aligned_empty`.
 
     They are in units of the root mean square noise.
     The noise is read from what was removed, so it may be correlated, or vary from place to place.
+    Outside a field of sources, a sky counts as even if its roughness is under this `smooth` share
+    of the peak's height.
     """
     levels, some = _local_levels(removed), np.ascontiguousarray(removed[::STEP, ::STEP])
     local = levels.repeat(BLOCK // STEP, 0).repeat(BLOCK // STEP, 1)[: len(some), : some.shape[1]]
     noisy = local > 0
     if not some[noisy].any():
-        return Sources(np.empty((0, 2)), np.empty(0), np.empty(0), np.empty(0, bool))
+        return Sources.none()
     local = local[noisy]
     scaled = np.clip(some[noisy] / local, -WILDEST, WILDEST)
     skew = max(float(np.mean(scaled * scaled * scaled) / np.mean(scaled * scaled) ** 1.5), 0.0)
@@ -71,9 +77,9 @@ def find_sources(restored: Floats, removed: Floats) -> Sources:
         white = 1 / (2 * math.sqrt(math.pi) * width)  # What the filter leaves of white noise.
         gain = max(_filter_noise(kept, lost, noisy, local, spared), white)
         places, heights, noise, roughness = _peaks(restored, kept, lost, gain * levels, radius)
-        believed, suspected = _judged(
-            _as_gaussian(heights, skew * SKEW_KEPT / width), roughness, restored.size, width
-        )
+        plain = _as_gaussian(heights, skew * SKEW_KEPT / width)
+        even = roughness < smooth * plain + EVEN
+        believed, suspected = _judged(plain, roughness, even, restored.size, width)
         found.append(Sources(places, heights, noise / white, believed).only(believed | suspected))
     return merged(found, restored.shape, [radius for _, radius in FILTERS])
 
@@ -151,7 +157,7 @@ def _peaks(
     return places, heights.astype(float), noise.astype(float), skies[1, high] / noise
 
 
-def _judged(heights: Doubles, roughness: Floats, area: int, width: float) -> Flags:
+def _judged(heights: Doubles, roughness: Floats, even: Flags, area: int, width: float) -> Flags:
     """Which are believed, and which suspected.
 
     In a field of sources, those that stand free count. Elsewhere, only those on an even sky do:
@@ -163,7 +169,7 @@ def _judged(heights: Doubles, roughness: Floats, area: int, width: float) -> Fla
     false = area * ranked * np.exp(-np.square(ranked) / 2) / ((2 * np.pi) ** 1.5 * 2 * width**2)
     sure, reach = false < FALSE_ALARMS, 0
     if np.count_nonzero(free & (false < 1)) <= FIELD * (np.count_nonzero(false < 1) + 2):
-        chosen = sure & (roughness < SMOOTH * heights + EVEN)[order]
+        chosen = sure & even[order]
     else:  # Fainter ones are taken as far as they outnumber the peaks of noise.
         surplus = np.where(ranked > FAINTEST, np.cumsum(free & ~sure) - ODDS * false, 0)
         reach = int(surplus.argmax()) + 1 if surplus.max() >= SURPLUS else 0

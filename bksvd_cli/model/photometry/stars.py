@@ -13,6 +13,8 @@ from bksvd_cli.parallel import ordered_map
 WIDTHS = np.array([0.45, 0.9, 1.7, 3.2])  # Of Gaussians that add up to any core, wings and halo.
 RADIUS = 10
 MOST_SHRINKAGE = 2.0  # Standard deviations. A source unlike its peers, such as a flash, stays so.
+SMOOTH_SKY, SMOOTH_RISE = 0.02, 0.08  # See `find_sources`. A rise has several frames' errors.
+LEAST_RISE = 3.0  # Times the noise. Less is the usual change from plane to plane.
 LARGEST = 1e12  # Times the noise; squares must fit float32.
 
 
@@ -30,18 +32,47 @@ def keep_flux(
         sigmas: the root mean square of each channel's noise, which may be uneven and correlated.
         suspected: like `restored`. It gets what sources too faint to be believed may have lost.
     """
+    removed, sources = _survey(restored, noisy, sigmas, SMOOTH_SKY)
+    _give_back(restored, removed, sigmas, sources.only(sources.believed))
+    if suspected is not None:
+        _give_back(suspected, removed, sigmas, sources.only(~sources.believed))
+
+
+def keep_transients(
+    restored: Samples, noisy: Samples, ground: Samples, top: Samples, sigmas: Sequence[float]
+) -> None:
+    """As `keep_flux`, for spots that come and go in a stack.
+
+    They are sought between the `ground` and the `top` of the frames around, where they stand free
+    even on texture. So a frame also gives up what has leaked into it from its neighbours.
+    """
+    rise = top - ground
+    removed, sources = _survey(rise, rise + (noisy - restored), sigmas, SMOOTH_RISE)
+    at = np.s_[:, *np.rint(sources.places).astype(np.intp).T]
+    noise = np.outer(sigmas, sources.noise)
+    risen = (rise[at] > LEAST_RISE * noise).any(axis=0)
+    own = ((restored[at] - ground[at]) / noise).max(axis=0, initial=1)  # Its peers lose as it does.
+    _give_back(
+        restored, removed, sigmas, sources._replace(heights=own).only(sources.believed & risen)
+    )
+
+
+def _survey(
+    restored: Samples, noisy: Samples, sigmas: Sequence[float], smooth: float
+) -> tuple[Sequence[Floats], Sources]:
+    """What was removed from each plane, in units of its sigma, and the sources of all."""
     if not all(sigmas) or min(restored.shape[1:]) <= FILTERS[-1][1]:
-        return
-    searched = ordered_map(lambda each: _search(*each), zip(restored, noisy, sigmas, strict=True))
+        return (), Sources.none()
+    searched = ordered_map(
+        lambda each: _search(*each, smooth), zip(restored, noisy, sigmas, strict=True)
+    )
     removed, found = zip(*searched, strict=True)
-    sources = merged(found, restored.shape[1:])
-    for planes, chosen in ((restored, sources.believed), (suspected, ~sources.believed)):
-        if planes is not None and chosen.any():
-            for plane, lost, sigma in zip(planes, removed, sigmas, strict=True):
-                _give_back(plane, lost, sigma, sources.only(chosen))
+    return removed, merged(found, restored.shape[1:])
 
 
-def _search(restored: Samples, noisy: Samples, sigma: float) -> tuple[Floats, Sources]:
+def _search(
+    restored: Samples, noisy: Samples, sigma: float, smooth: float
+) -> tuple[Floats, Sources]:
     """What was removed from a plane, in units of `sigma`, and the plane's sources."""
     estimate, removed = aligned_empty(*restored.shape), aligned_empty(*restored.shape)
     with np.errstate(over="ignore"):
@@ -50,10 +81,18 @@ def _search(restored: Samples, noisy: Samples, sigma: float) -> tuple[Floats, So
         for plane in (estimate, removed):
             plane *= np.float32(1 / sigma)
             np.clip(plane, -LARGEST, LARGEST, out=plane)
-    return removed, find_sources(estimate, removed)
+    return removed, find_sources(estimate, removed, smooth)
 
 
-def _give_back(restored: Samples, removed: Floats, sigma: float, sources: Sources) -> None:
+def _give_back(
+    planes: Samples, removed: Sequence[Floats], sigmas: Sequence[float], sources: Sources
+) -> None:
+    if len(sources.places):
+        for plane, lost, sigma in zip(planes, removed, sigmas, strict=True):
+            _add_losses(plane, lost, sigma, sources)
+
+
+def _add_losses(restored: Samples, removed: Floats, sigma: float, sources: Sources) -> None:
     (height, width), (places, heights, noise, _) = removed.shape, sources
     corners = np.rint(places).astype(np.intp)
     offsets = (corners - places)[..., None] + np.arange(-RADIUS, RADIUS + 1)

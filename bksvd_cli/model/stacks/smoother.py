@@ -15,11 +15,10 @@ import numpy as np
 
 from bksvd_cli.frames import Floats
 from bksvd_cli.kernels.bands import BLOCK
-from bksvd_cli.kernels.lanes import padded
 from bksvd_cli.model.blurs import blur
 from bksvd_cli.model.networks import architectures
 from bksvd_cli.model.networks.runtime import FeatureMap, shipped
-from bksvd_cli.model.noise.bands import at_pixels, block_means
+from bksvd_cli.model.noise.bands import block_means, weighted_sum, whole_blocks
 from bksvd_cli.model.refiner import BOUND, Refined
 
 REACH = 2  # Frames on each side.
@@ -55,24 +54,28 @@ def _along(filters: np.ndarray, frames: Floats) -> Floats:
     return np.tensordot(units.astype(np.float32), frames.clip(-LARGEST, LARGEST), 1)
 
 
+def _plausible(errors: Floats) -> Floats:
+    return np.divide(errors, 1 + np.square(errors / PLAUSIBLE), out=errors)
+
+
 def candidates_of(scene: SmootherInput) -> tuple[Floats, Floats]:
-    """The filters' outputs in units of the expected error, and the clues of each block."""
+    """The filters' outputs over the expected error, in whole blocks; and the blocks' clues."""
     (bend, ripple, slope), variance = _along(OF_ESTIMATES, scene.steps), scene.refined.variance
     error, own = np.sqrt(variance), scene.removed[REACH].clip(-LARGEST, LARGEST)
     detail = (blur(scene.estimate, FINE) - scene.estimate) / scene.unit
-    differences = np.array([
+    differences = [
         bend, ripple, slope, blur(bend, COARSE), blur(ripple, COARSE),
         detail, detail - blur(detail, FINE), scene.refined.blend, scene.refined.correction,
-    ])  # fmt: skip
-    differences /= error
-    differences /= 1 + np.square(differences / PLAUSIBLE)
+    ]  # fmt: skip
     sudden = np.square(bend)
-    residues = [
+    planes = [
+        *(_plausible(difference / error) for difference in differences),
         *(blur(plane, COARSE) for plane in _along(OF_REMOVED, scene.removed)),
         own * error,
         blur(own, FINE) * sudden / ((1 + sudden) * error),  # What a transient has lost.
     ]
-    candidates = np.concatenate([differences, residues])
+    candidates = whole_blocks(np.array(planes, np.float32))
+    del planes, differences  # The products need the room.
     levels = [np.log(block_means(variance)) / 2 + 1.5, block_means(np.log1p(sudden / variance))]
     gram = gram_by_block(candidates)
     down, across = (blur(np.eye(side), POOLING / math.sqrt(2)) for side in gram.shape[2:])
@@ -83,14 +86,13 @@ def candidates_of(scene: SmootherInput) -> tuple[Floats, Floats]:
 
 def gram_by_block(planes: Floats) -> Floats:
     """(planes, planes, rows, columns): the mean product of each two planes, in each block."""
-    count, height, width = planes.shape
-    extra = (0, 0), (0, padded(height, BLOCK) - height), (0, padded(width, BLOCK) - width)
-    whole = np.pad(planes, extra, "symmetric") if np.any(extra) else planes
-    blocks = whole.reshape(count, -1, BLOCK, whole.shape[2] // BLOCK, BLOCK).transpose(
-        1, 3, 0, 2, 4
-    )
-    blocks = blocks.reshape(*blocks.shape[:3], -1)
-    return np.divide((blocks @ blocks.swapaxes(2, 3)).transpose(2, 3, 0, 1), BLOCK**2, order="C")
+    count, _, width = planes.shape
+    rows = planes.reshape(count, -1, BLOCK, width // BLOCK, BLOCK).transpose(1, 3, 0, 2, 4)
+    products = np.empty((count, count, *rows.shape[:2]), np.float32)
+    for index, row in enumerate(rows):  # One row's copy stays in the cache.
+        blocks = row.reshape(len(row), count, -1)
+        products[:, :, index] = np.moveaxis(blocks @ blocks.swapaxes(1, 2), 0, -1) / BLOCK**2
+    return products
 
 
 def _described(gram: Floats) -> tuple[Floats, Floats]:
@@ -106,7 +108,6 @@ def smooth(scene: SmootherInput) -> Floats:
     weights = architectures.smoother(
         shipped("smoother"), FeatureMap.of([(clues, 1)]), len(candidates)
     )
-    total = np.zeros_like(candidates[0])
-    for index, candidate in enumerate(candidates):
-        total += candidate * at_pixels(weights.pixels[..., index], total.shape)
+    gains, (height, width) = np.moveaxis(weights.pixels, -1, 0), scene.estimate.shape
+    total = weighted_sum(candidates, gains[: len(candidates)])[:height, :width]
     return BOUND * np.tanh(total * np.sqrt(scene.refined.variance) / BOUND)

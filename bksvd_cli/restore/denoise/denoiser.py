@@ -123,7 +123,7 @@ class Denoiser:
             errors = Errors.of(refinement, variance + np.square((1 - share) * correction))
         if share or joint:
             values = values + refinement.change_for(blend + np.float32(share) * correction)
-        if share and joint:
+        if joint:
             view = Refinement(tile, values, schedule.grade)
             helped = Helped(view, refined, share, follows=estimated.step is not None)
         return Draft(tile, values, errors, helped)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -32,12 +33,17 @@ class Helped(NamedTuple):
 
 @dataclass(frozen=True)
 class Draft:
-    """One group of channels in a tile of a frame, as (channels, height, width)."""
+    """One group of channels in a tile of a frame, as (channels, height, width).
+
+    Attributes:
+        extremes: in a stack, the lowest and the highest values of the frames around.
+    """
 
     tile: Prepared
     values: Samples
     errors: Errors | None = None
     helped: Helped | None = None
+    extremes: tuple[Samples, Samples] | None = None
 
 
 def surroundings(drafts: Iterable[Draft]) -> Iterator[Sequence[Draft]]:
@@ -83,5 +89,9 @@ def smoothed(drafts: Sequence[Draft]) -> Draft:
     draft = drafts[len(drafts) // 2]
     if not (helped := draft.helped):
         return draft
-    correction = np.float32(helped.share) * np.array(list(ordered_map(smooth, scenes_of(drafts))))
-    return Draft(draft.tile, draft.values + helped.view.change_for(correction), draft.errors)
+    frames, values = [each.values for each in drafts], draft.values.copy()
+    if helped.share:
+        corrections = np.array(list(ordered_map(smooth, scenes_of(drafts))))
+        values += helped.view.change_for(np.float32(helped.share) * corrections)
+    extremes = reduce(np.minimum, frames), reduce(np.maximum, frames)
+    return Draft(draft.tile, values, draft.errors, extremes=extremes)

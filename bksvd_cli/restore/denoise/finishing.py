@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from bksvd_cli.frames import Floats, Samples
-from bksvd_cli.model.noise.model import ChannelGroup
 from bksvd_cli.model.noise.plain import plain_areas
-from bksvd_cli.model.photometry.stars import keep_flux
+from bksvd_cli.model.photometry.stars import keep_flux, keep_transients
 from bksvd_cli.parallel import ordered_map
 from bksvd_cli.restore.denoise.drafts import Draft
 from bksvd_cli.settings import DenoiseSettings
@@ -23,7 +22,7 @@ def finished(
         noisy = np.where(tile.seen, noisy, values)
     shrunk, suspected = (values.copy(), np.zeros_like(values)) if errors else (values, None)
     if not settings.follows_paper:
-        _keep_sources(values, noisy, group, suspected)
+        _keep_sources(draft, noisy, suspected)
         if not group.is_correlated and (plain := plain_areas(noisy, group)) is not None:
             np.copyto(values, noisy, where=plain)
             np.copyto(shrunk, noisy, where=plain)
@@ -39,15 +38,16 @@ def finished(
     return values, std
 
 
-def _keep_sources(
-    values: Samples, noisy: Samples, group: ChannelGroup, suspected: Samples | None
-) -> None:
+def _keep_sources(draft: Draft, noisy: Samples, suspected: Samples | None) -> None:
+    group = draft.tile.stabiliser.group
     sigmas = [channel.sigma for channel in group.channels]
 
     def keep(span: slice) -> None:
-        keep_flux(
-            values[span], noisy[span], sigmas[span], None if suspected is None else suspected[span]
-        )
+        planes = draft.values[span], noisy[span]
+        if draft.extremes:
+            ground, top = draft.extremes
+            keep_transients(*planes, ground[span], top[span], sigmas[span])
+        keep_flux(*planes, sigmas[span], None if suspected is None else suspected[span])
 
     # The places of a mosaic see a star at different points.
     spans = [slice(at, at + 1) for at in range(len(sigmas))] if group.is_mosaic else [np.s_[:]]

@@ -61,17 +61,29 @@ def test_a_quiet_plane_gets_its_own_level():
         assert rms(result[plane] - clean[plane]) < 1.05 * rms(denoise(noisy[plane]) - clean[plane])
 
 
-def test_a_flash_keeps_its_height_and_does_not_leak():
-    centres = np.s_[12::24, 12::24]
-    spots = np.zeros(STILL.shape[1:])
+@pytest.mark.parametrize("quality", ["fast", "balanced"])
+@pytest.mark.parametrize("course", [[1], [1, 1, 1], [1, 0.7, 0.5]])
+@pytest.mark.parametrize(("ground", "width"), [(STILL[0], 2), (OTHERS[3], 0.85)])
+def test_a_transient_keeps_its_height_and_does_not_leak(ground, width, course, quality):
+    centres, still = np.s_[12::24, 12::24], np.stack([ground * 1.0] * 9)
+    spots, wanted = np.zeros(ground.shape), np.pad(course, (4, 5 - len(course)))
     spots[centres] = 1
-    spots = ndimage.gaussian_filter(spots, 2)
-    flashed = STILL.copy()
-    flashed[4] += 10 * SIGMA * spots / spots.max()
-    rise = restored(white(flashed, SIGMA)) - restored(white(STILL, SIGMA))
-    heights = rise[:, *centres].mean(axis=(1, 2)) / (10 * SIGMA)
+    spots = ndimage.gaussian_filter(spots, width)
+    flashed = still + np.multiply.outer(wanted, 10 * SIGMA * spots / spots.max())
+    noisy = white(flashed, SIGMA)
+    heights = (restored(noisy, quality=quality) - still)[:, *centres].mean(axis=(1, 2)) / (
+        10 * SIGMA
+    )
     assert heights[4] > 0.95
-    assert np.abs(np.delete(heights, 4)).max() < 0.1
+    assert np.abs(heights - wanted)[2:].max() < 0.1
+
+
+def test_a_stack_that_changes_slowly_does_not_flicker():
+    field = ndimage.gaussian_filter(random().normal(size=(12, 96, 96)), (2, 1.5, 1.5))
+    clean = 3 * SIGMA * np.maximum(field / field.std() - 1, 0)
+    noisy = white(clean, SIGMA)
+    plain, smoothed = (restored(noisy, no_refine=flag) - clean for flag in (True, False))
+    assert rms(np.diff(smoothed, 4, axis=0)) < 0.6 * rms(np.diff(plain, 4, axis=0))
 
 
 def test_counts_keep_their_mean_and_the_interval_holds():

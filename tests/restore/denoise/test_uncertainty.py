@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from skimage import data
 
 from bksvd_cli import denoise
-from tests.scenes.noisy import star_field
+from tests.scenes.noisy import random, star_field, white
 
 
 @pytest.mark.parametrize("quality", ["fast", "balanced", "best"])
@@ -32,6 +32,23 @@ def test_the_interval_holds_at_the_peaks_of_stars(flux):
     peaks = tuple(np.rint(places).astype(int).T)
     assert np.mean(np.abs(result - sky)[peaks] < 1.645 * std[peaks]) > 0.8
     assert np.mean(std[peaks] / np.sqrt(sky[peaks])) < 1.05
+
+
+@pytest.mark.parametrize("photons", [False, True])
+def test_the_interval_is_not_too_wide_on_an_empty_sky(photons):
+    sky, _ = star_field(3, np.full(144, 1000))
+    noisy = random().poisson(sky) if photons else white(sky, 10)
+    result, std = denoise(noisy, return_std=True)
+    assert 0.8 < np.mean((np.abs(result - sky) < 1.645 * std)[sky < 101]) < 0.97
+
+
+def test_stars_that_are_too_faint_to_keep_are_flagged():
+    sky, places = star_field(2, np.full(144, 136))
+    noisy, peaks = white(sky, 10), tuple(np.rint(places).astype(int).T)
+    result, std = denoise(noisy, return_std=True)
+    assert_array_equal(result, denoise(noisy))
+    lost = (sky - result)[peaks] > 16.45
+    assert np.mean(std[peaks][lost] > 10) > 0.3
 
 
 def test_a_tiny_image_has_a_deviation():
