@@ -6,6 +6,8 @@ from numpy.testing import assert_array_equal
 from scipy import ndimage
 
 from bksvd_cli import denoise
+from bksvd_cli.model.noise.curve import Curve
+from bksvd_cli.model.noise.model import Channel
 from bksvd_cli.model.photometry.stars import keep_flux
 from tests.scenes.noisy import GREY, grainy, random, rms, star_field, white
 
@@ -29,6 +31,10 @@ def flux(image, places, width):
     return np.sum(image[ndimage.distance_transform_edt(apertures) <= 1.5 * width + 0.5] - SKY)
 
 
+def channel(sigma=SIGMA):
+    return Channel(Curve.even(sigma**2), sigma)
+
+
 def flattened(noisy):
     """What a harsh denoiser does."""
     return ndimage.gaussian_filter(noisy, 2)
@@ -40,7 +46,7 @@ def test_what_a_blur_spread_is_given_back(width, peak, tolerance, noise):
     clean, places = stars(width, peak)
     noisy = NOISES[noise](clean)
     result = flattened(noisy)
-    keep_flux(result[None], noisy[None], [SIGMA])
+    keep_flux(result[None], noisy[None], [channel()])
     assert flux(result, places, width) == pytest.approx(flux(clean, places, width), rel=tolerance)
 
 
@@ -59,14 +65,14 @@ def test_the_narrowest_stars_keep_their_flux_through_denoising(swell):
 def test_pure_noise_gains_no_stars(noise, sky):
     noisy = NOISES[noise](np.full((400, 500), sky))
     result = flattened(noisy)
-    keep_flux(result[None], noisy[None], [noisy.std()])
+    keep_flux(result[None], noisy[None], [channel(noisy.std())])
     assert_array_equal(result, flattened(noisy))
 
 
 def test_an_estimate_from_many_planes_does_not_get_the_noise_of_one():
     clean, places = stars(3, 4)
     result = clean.copy()
-    keep_flux(result[None], white(clean, SIGMA)[None], [SIGMA])
+    keep_flux(result[None], white(clean, SIGMA)[None], [channel()])
     assert flux(result, places, 3) == pytest.approx(flux(clean, places, 3), rel=0.03)
     assert rms(result - clean) < 0.015 * SIGMA  # Each star's own loss would give 0.055.
 
@@ -76,7 +82,7 @@ def test_a_star_keeps_its_colour_and_is_restored_once():
     clean = SKY + np.multiply.outer([1, 0.25, 1], clean - SKY)
     noisy = white(clean, SIGMA)
     result = np.array(list(map(flattened, noisy)))
-    keep_flux(result, noisy, [SIGMA] * 3)
+    keep_flux(result, noisy, [channel()] * 3)
     got, wanted = (x[:, *np.rint(places).astype(int).T].mean(axis=1) - SKY for x in (result, clean))
     assert got == pytest.approx(wanted, rel=0.15)  # The blur leaves a third.
 

@@ -13,6 +13,7 @@ from bksvd_cli.model.noise import flat
 from bksvd_cli.model.noise.blocks import Blocks, cut_blocks, join_blocks
 from bksvd_cli.model.noise.brightness import bold_line, even_curve, fit_curves
 from bksvd_cli.model.noise.clipping import share_clipped
+from bksvd_cli.model.noise.counts import sparse_photons
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.evidence import Evidence
 from bksvd_cli.model.noise.model import Channel, ChannelGroup, NoiseSpectrum
@@ -57,6 +58,8 @@ def estimate_groups(
         surveys = list(ordered_map(partial(survey, blocks, limits=limits), range(count)))
         sigmas = np.sqrt([each.variance() for each in surveys])
         if count == 1 or sigmas.min() * MOST_UNEQUAL > sigmas.max():
+            if kind in (NoiseKind.AUTO, NoiseKind.POISSON) and (group := _counted(blocks, surveys)):
+                return [group]
             if count == CELL_PLACES:
                 group = _without_gauge(surveys, kind)
                 return [group if glance else _of_mosaic(group, parts, surveys, kind)]
@@ -71,6 +74,16 @@ def estimate_groups(
             return [_with_tails(group, parts) if kind is NoiseKind.AUTO else group]
     alone = ([part.channels(slice(index, index + 1)) for part in parts] for index in range(count))
     return [group for each in alone for group in estimate_groups(each, limits, kind, glance=glance)]
+
+
+def _counted(blocks: Blocks, surveys: Sequence[Survey]) -> ChannelGroup | None:
+    """If the photons of every channel are sparse."""
+    channels = []
+    for samples, each in zip(blocks.samples, surveys, strict=True):
+        if not (curve := sparse_photons(samples, each)):
+            return None
+        channels.append(_channel(replace(each, usable=np.ones_like(each.usable)), curve))
+    return ChannelGroup.white(tuple(channels))
 
 
 def _without_gauge(surveys: Sequence[Survey], kind: NoiseKind) -> ChannelGroup:

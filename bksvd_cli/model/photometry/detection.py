@@ -54,11 +54,12 @@ class Sources(NamedTuple):
         return Sources._make(field[chosen] for field in self)
 
 
-def find_sources(restored: Floats, removed: Floats, smooth: float) -> Sources:
+def find_sources(restored: Floats, removed: Floats, least: float, smooth: float) -> Sources:
     """In a plane, given as its estimate and what was removed; both are from `aligned_empty`.
 
     They are in units of the root mean square noise.
     The noise is read from what was removed, so it may be correlated, or vary from place to place.
+    Peaks are judged against a noise of no less than `least`.
     Outside a field of sources, a sky counts as even if its roughness is under this `smooth` share
     of the peak's height.
     """
@@ -76,7 +77,8 @@ def find_sources(restored: Floats, removed: Floats, smooth: float) -> Sources:
         kept, lost = blur_aligned(restored, width), blur_aligned(removed, width)
         white = 1 / (2 * math.sqrt(math.pi) * width)  # What the filter leaves of white noise.
         gain = max(_filter_noise(kept, lost, noisy, local, spared), white)
-        places, heights, noise, roughness = _peaks(restored, kept, lost, gain * levels, radius)
+        floored = np.where(levels > 0, np.maximum(gain * levels, white * least), 0)
+        places, heights, noise, roughness = _peaks(restored, kept, lost, floored, radius)
         plain = _as_gaussian(heights, skew * SKEW_KEPT / width)
         even = roughness < smooth * plain + EVEN
         believed, suspected = _judged(plain, roughness, even, restored.size, width)

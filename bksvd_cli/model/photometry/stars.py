@@ -1,5 +1,6 @@
 """Photometry: a denoiser flattens a point of light and spreads it, and this gives its flux back."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from bksvd_cli.frames import Doubles, Floats, Samples
 from bksvd_cli.kernels.lanes import aligned_empty
+from bksvd_cli.model.noise.curve import ANSCOMBE
+from bksvd_cli.model.noise.model import Channel
 from bksvd_cli.model.photometry.detection import FILTERS, Sources, find_sources, merged
 from bksvd_cli.parallel import ordered_map
 
@@ -19,7 +22,7 @@ LARGEST = 1e12  # Times the noise; squares must fit float32.
 
 
 def keep_flux(
-    restored: Samples, noisy: Samples, sigmas: Sequence[float], suspected: Samples | None = None
+    restored: Samples, noisy: Samples, channels: Sequence[Channel], suspected: Samples | None = None
 ) -> None:
     """Give each star or spot, in place, what was removed from it.
 
@@ -29,17 +32,17 @@ def keep_flux(
 
     Args:
         restored, noisy: (channels, height, width).
-        sigmas: the root mean square of each channel's noise, which may be uneven and correlated.
+        channels: only their overall noise is used, so it may be uneven and correlated.
         suspected: like `restored`. It gets what sources too faint to be believed may have lost.
     """
-    removed, sources = _survey(restored, noisy, sigmas, SMOOTH_SKY)
-    _give_back(restored, removed, sigmas, sources.only(sources.believed))
+    removed, sources = _survey(restored, noisy, channels, SMOOTH_SKY)
+    _give_back(restored, removed, channels, sources.only(sources.believed))
     if suspected is not None:
-        _give_back(suspected, removed, sigmas, sources.only(~sources.believed))
+        _give_back(suspected, removed, channels, sources.only(~sources.believed))
 
 
 def keep_transients(
-    restored: Samples, noisy: Samples, ground: Samples, top: Samples, sigmas: Sequence[float]
+    restored: Samples, noisy: Samples, ground: Samples, top: Samples, channels: Sequence[Channel]
 ) -> None:
     """As `keep_flux`, for spots that come and go in a stack.
 
@@ -47,49 +50,50 @@ def keep_transients(
     even on texture. So a frame also gives up what has leaked into it from its neighbours.
     """
     rise = top - ground
-    removed, sources = _survey(rise, rise + (noisy - restored), sigmas, SMOOTH_RISE)
+    removed, sources = _survey(rise, rise + (noisy - restored), channels, SMOOTH_RISE)
     at = np.s_[:, *np.rint(sources.places).astype(np.intp).T]
-    noise = np.outer(sigmas, sources.noise)
+    noise = np.outer([channel.sigma for channel in channels], sources.noise)
     risen = (rise[at] > LEAST_RISE * noise).any(axis=0)
     own = ((restored[at] - ground[at]) / noise).max(axis=0, initial=1)  # Its peers lose as it does.
     _give_back(
-        restored, removed, sigmas, sources._replace(heights=own).only(sources.believed & risen)
+        restored, removed, channels, sources._replace(heights=own).only(sources.believed & risen)
     )
 
 
 def _survey(
-    restored: Samples, noisy: Samples, sigmas: Sequence[float], smooth: float
+    restored: Samples, noisy: Samples, channels: Sequence[Channel], smooth: float
 ) -> tuple[Sequence[Floats], Sources]:
     """What was removed from each plane, in units of its sigma, and the sources of all."""
-    if not all(sigmas) or min(restored.shape[1:]) <= FILTERS[-1][1]:
+    if not all(channel.sigma for channel in channels) or min(restored.shape[1:]) <= FILTERS[-1][1]:
         return (), Sources.none()
     searched = ordered_map(
-        lambda each: _search(*each, smooth), zip(restored, noisy, sigmas, strict=True)
+        lambda each: _search(*each, smooth), zip(restored, noisy, channels, strict=True)
     )
     removed, found = zip(*searched, strict=True)
     return removed, merged(found, restored.shape[1:])
 
 
 def _search(
-    restored: Samples, noisy: Samples, sigma: float, smooth: float
+    restored: Samples, noisy: Samples, channel: Channel, smooth: float
 ) -> tuple[Floats, Sources]:
-    """What was removed from a plane, in units of `sigma`, and the plane's sources."""
+    """What was removed from a plane, in units of its sigma, and the plane's sources."""
     estimate, removed = aligned_empty(*restored.shape), aligned_empty(*restored.shape)
     with np.errstate(over="ignore"):
         np.subtract(restored, np.median(restored[::32, ::32]), out=estimate)
         np.subtract(noisy, restored, out=removed)
         for plane in (estimate, removed):
-            plane *= np.float32(1 / sigma)
+            plane *= np.float32(1 / channel.sigma)
             np.clip(plane, -LARGEST, LARGEST, out=plane)
-    return removed, find_sources(estimate, removed, smooth)
+    least = math.sqrt(ANSCOMBE) * channel.curve.gain / channel.sigma  # A lone photon is no star.
+    return removed, find_sources(estimate, removed, least, smooth)
 
 
 def _give_back(
-    planes: Samples, removed: Sequence[Floats], sigmas: Sequence[float], sources: Sources
+    planes: Samples, removed: Sequence[Floats], channels: Sequence[Channel], sources: Sources
 ) -> None:
     if len(sources.places):
-        for plane, lost, sigma in zip(planes, removed, sigmas, strict=True):
-            _add_losses(plane, lost, sigma, sources)
+        for plane, lost, channel in zip(planes, removed, channels, strict=True):
+            _add_losses(plane, lost, channel.sigma, sources)
 
 
 def _add_losses(restored: Samples, removed: Floats, sigma: float, sources: Sources) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bksvd_cli.frames import Floats
+from bksvd_cli.frames import Floats, Samples
 from bksvd_cli.kernels.bands import BLOCK
 from bksvd_cli.model.blurs import blur
 from bksvd_cli.model.networks import architectures
@@ -54,7 +54,7 @@ def _along(filters: np.ndarray, frames: Floats) -> Floats:
     return np.tensordot(units.astype(np.float32), frames.clip(-LARGEST, LARGEST), 1)
 
 
-def _plausible(errors: Floats) -> Floats:
+def _plausible(errors: Samples) -> Floats:
     return np.divide(errors, 1 + np.square(errors / PLAUSIBLE), out=errors)
 
 

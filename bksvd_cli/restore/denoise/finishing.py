@@ -6,10 +6,14 @@ import numpy as np
 
 from bksvd_cli.frames import Floats, Samples
 from bksvd_cli.model.noise.plain import plain_areas
+from bksvd_cli.model.noise.stabilising import spread
 from bksvd_cli.model.photometry.stars import keep_flux, keep_transients
 from bksvd_cli.parallel import ordered_map
 from bksvd_cli.restore.denoise.drafts import Draft
+from bksvd_cli.restore.denoise.preparing import Prepared
 from bksvd_cli.settings import DenoiseSettings
+
+MEAN_WIDTH = 18.0  # A blur so wide that little of it falls within a star's aperture.
 
 
 def finished(
@@ -23,6 +27,7 @@ def finished(
     shrunk, suspected = (values.copy(), np.zeros_like(values)) if errors else (values, None)
     if not settings.follows_paper:
         _keep_sources(draft, noisy, suspected)
+        _keep_means(values, noisy, tile)
         if not group.is_correlated and (plain := plain_areas(noisy, group)) is not None:
             np.copyto(values, noisy, where=plain)
             np.copyto(shrunk, noisy, where=plain)
@@ -40,15 +45,28 @@ def finished(
 
 def _keep_sources(draft: Draft, noisy: Samples, suspected: Samples | None) -> None:
     group = draft.tile.stabiliser.group
-    sigmas = [channel.sigma for channel in group.channels]
 
     def keep(span: slice) -> None:
         planes = draft.values[span], noisy[span]
         if draft.extremes:
             ground, top = draft.extremes
-            keep_transients(*planes, ground[span], top[span], sigmas[span])
-        keep_flux(*planes, sigmas[span], None if suspected is None else suspected[span])
+            keep_transients(*planes, ground[span], top[span], group.channels[span])
+        keep_flux(*planes, group.channels[span], None if suspected is None else suspected[span])
 
     # The places of a mosaic see a star at different points.
-    spans = [slice(at, at + 1) for at in range(len(sigmas))] if group.is_mosaic else [np.s_[:]]
+    spans = (
+        [slice(at, at + 1) for at in range(len(group.channels))] if group.is_mosaic else [np.s_[:]]
+    )
     list(ordered_map(keep, spans))
+
+
+def _keep_means(values: Samples, noisy: Samples, tile: Prepared) -> None:
+    """Skewed noise shifts a mean, and so does the light that sources get back."""
+    group = tile.stabiliser.group
+    for plane, given, channel in zip(values, noisy, group.channels, strict=True):
+        plain = channel.curve.is_even and not (group.uneven or channel.tails)
+        clipped = (
+            channel.black is not None or channel.white is not None
+        )  # Undoing that must shift it.
+        if not (plain or clipped or group.is_correlated):
+            plane += spread(given - plane, channel.curve.deviation(plane) * tile.depth, MEAN_WIDTH)

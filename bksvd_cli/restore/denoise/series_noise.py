@@ -6,6 +6,7 @@ import numpy as np
 
 from bksvd_cli.errors import ImageError
 from bksvd_cli.frames import Box, Floats, NoiseMap, Series
+from bksvd_cli.model.noise.counts import is_sparse
 from bksvd_cli.model.noise.hot import hot_pixels, impulses
 from bksvd_cli.model.noise.model import NoiseModel
 from bksvd_cli.parallel import ordered_map
@@ -68,7 +69,11 @@ class SeriesNoise:
         helped = bool(settings.reach and series.related_axes)
         for group, span in model.spans():
             # One reading of a whole still has already shown that its model holds everywhere.
-            gauged = group.uneven or (measured and (group.is_correlated or not sample.is_whole))
+            # And the gauge takes sparse photons for spots.
+            legible = not (
+                sample.is_whole or all(is_sparse(c.curve, c.darkest) for c in group.channels)
+            )
+            gauged = group.uneven or (measured and (group.is_correlated or legible))
             strength = settings.strength * factor
             if sigma is None and not settings.follows_paper and model.kind is NoiseKind.WHITE:
                 strength *= WITHOUT_TEXTURE
