@@ -26,10 +26,8 @@ class Stack(NamedTuple):
 
 def _noisy(random: Random, truth: Samples, *, photons: bool) -> Samples:
     if photons:
-        gain = 255 / between(random, 3, 400)
-        return gain * (
-            random.poisson(truth / gain) + random.uniform(0, 2) * normal(random, *truth.shape)
-        )
+        gain, read = 255 / between(random, 0.3, 400), random.uniform(0, 2) * chance(random, 0.6)
+        return gain * (random.poisson(truth / gain) + read * normal(random, *truth.shape))
     noise = normal(random, *truth.shape)
     if chance(random, 0.15):
         width = between(random, 0.5, 1.2)

@@ -15,7 +15,7 @@ from bksvd_cli.kernels.lanes import LANES, aligned_copy, aligned_empty, aligned_
 from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, no_progress
 
-BAND_PIXELS = 1 << 14  # Image area of one chunk of work: 256x256 still makes four,
+BAND_PIXELS = 1 << 14  # Samples in one chunk of work: a grey 256x256 still makes four,
 LEAST_BAND_ROWS = 24  # but a wide image's bands are not mostly the margin that groups reach into.
 MOST_BANDS = 16  # Each costs some Python, which threads cannot run side by side.
 
@@ -102,7 +102,7 @@ def average_bands(
     """
     planes, height, width = fallback.shape
     touching = None if wanted is None else (patch_means(wanted, size) > 0).ravel()
-    rows = max(LEAST_BAND_ROWS, BAND_PIXELS // width, -(-height // MOST_BANDS))
+    rows = max(LEAST_BAND_ROWS, BAND_PIXELS // (planes * width), -(-height // MOST_BANDS))
     firsts = range(0, height - size + 1, rows)
 
     def work(first: int) -> Band | None:

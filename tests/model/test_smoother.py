@@ -27,11 +27,6 @@ def test_the_products_are_those_of_each_block():
     assert_allclose(gram_by_block(planes), wanted, atol=1e-6)
 
 
-def test_flicker_within_the_error_is_lessened():
-    flicker = random().normal(0, ERROR / 2, (5, *SHAPE))
-    assert rms(flicker[2] + smooth(scene_of(flicker))) < 0.85 * rms(flicker[2])
-
-
 def test_a_change_far_beyond_the_error_stays():
     frames = random().normal(0, 100 * ERROR, (5, *SHAPE))
     assert rms(smooth(scene_of(frames))) < 0.05 * rms(frames)

@@ -1,4 +1,4 @@
-"""Photon noise where most pixels get no photon.
+"""Photon noise where many pixels get no photon.
 
 There, flat blocks are the ones that chanced to stay empty, and the gauge takes each photon for a
 spot. But so faint a picture has no fine detail beside its noise, so all blocks can be averaged.
@@ -13,16 +13,16 @@ from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.flat import SIDE, brightness_bins
 from bksvd_cli.model.noise.survey import Survey
 
-SPARSE = (
-    0.5  # Photons a pixel, with the read noise's variance: what the darker blocks have at most.
-)
-DARKER = 0.25  # Their share.
+DARKER = 0.25  # The share of the blocks that must be dark:
+SPARSE = 0.5  # with fewer photons a pixel than this, counting the read noise's variance,
+FEW = 8.0  # or than this in whole counts, whose zeros would pass for clipping.
 RANGES, FEWEST_BLOCKS = 12, 30
 FAINT = 4.0  # Photons a pixel. Up to here, a picture's own detail is negligible.
 # The lower frequencies' power over the higher ones': less is a dither, and more is a picture's.
 LEAST_TILT, MOST_TILT = 0.8, 2.5
 TOLERANCE, STANDARD_ERRORS = 0.12, 5.0  # Of a variance. Blocks overlap, so their errors are shared.
 MOST_OFF = 0.4  # Of a variance, however uncertain it is.
+MOSTLY = 0.7  # Of the faint ranges, that must fit. The others may hold the wings of stars.
 LEAST_RISE = 1.1  # Over the typical variance of the darker ranges. Two must have it, for a slope.
 LEAST_SHOWN = 0.6  # Of a curve's variance: the finest detail of no range can be below its noise.
 
@@ -61,28 +61,26 @@ class _Ranges(NamedTuple):
         slack = np.minimum(TOLERANCE * wanted + STANDARD_ERRORS * self.errors, MOST_OFF * wanted)
         near = np.abs(self.variances - wanted) <= slack
         shown = self.finest + STANDARD_ERRORS * self.errors >= LEAST_SHOWN * wanted
-        faint = self.white & (wanted < FAINT * curve.gain**2)
-        return bool(faint.sum() > 1 and near[faint].all() and shown.all())
+        faint = self.white & (wanted < max(FAINT * curve.gain**2, 2 * wanted.min(initial=np.inf)))
+        return bool(near[faint].sum() > max(MOSTLY * faint.sum(), 1) and shown.all())
 
 
 def is_sparse(curve: Curve, level: float) -> bool:
     return bool(curve.variance(np.array(level)) < SPARSE * curve.gain**2)
 
 
-def sparse_photons(samples: Samples, survey: Survey) -> Curve | None:
-    """The exact line of one channel's blocks, if their photons are sparse."""
+def few_photons(samples: Samples, survey: Survey) -> Curve | None:
+    """The exact line of one channel's blocks, if they hold few photons."""
     if not survey.usable.any():
         return None
     core = samples.reshape(-1, SIDE, SIDE)[:, 2:-2, 2:-2].astype(np.float64)
     variances = np.square(np.diff(np.diff(core, axis=1), axis=2)).mean(axis=(1, 2)) / 4
     means, darker = np.einsum("bij,i,j->b", core, _USES, _USES), np.quantile(survey.means, DARKER)
-    if survey.quantum and survey.black is not None:
+    if survey.black is not None and 0 <= darker - survey.black < FEW * survey.quantum:
         # Whole counts follow their line even by chance, so an even field can show it.
         # That match is so unlikely otherwise that it is believed on a steep picture too.
         counts = Curve((survey.black,), (0.0,), survey.quantum)
-        if is_sparse(counts, darker) and _ranges(
-            survey, survey.means, means, variances, np.inf
-        ).allow(counts):
+        if _ranges(survey, survey.means, means, variances, np.inf).allow(counts):
             return counts
     # Hot pixels and sharp stars raise a mean and a variance too, but no block's rim foretells them.
     ranges = _ranges(

@@ -13,7 +13,7 @@ from bksvd_cli.model.noise import flat
 from bksvd_cli.model.noise.blocks import Blocks, cut_blocks, join_blocks
 from bksvd_cli.model.noise.brightness import bold_line, even_curve, fit_curves
 from bksvd_cli.model.noise.clipping import share_clipped
-from bksvd_cli.model.noise.counts import sparse_photons
+from bksvd_cli.model.noise.counts import few_photons
 from bksvd_cli.model.noise.curve import Curve
 from bksvd_cli.model.noise.evidence import Evidence
 from bksvd_cli.model.noise.model import Channel, ChannelGroup, NoiseSpectrum
@@ -77,10 +77,10 @@ def estimate_groups(
 
 
 def _counted(blocks: Blocks, surveys: Sequence[Survey]) -> ChannelGroup | None:
-    """If the photons of every channel are sparse."""
+    """If every channel has few photons."""
     channels = []
     for samples, each in zip(blocks.samples, surveys, strict=True):
-        if not (curve := sparse_photons(samples, each)):
+        if not (curve := few_photons(samples, each)):
             return None
         channels.append(_channel(replace(each, usable=np.ones_like(each.usable)), curve))
     return ChannelGroup.white(tuple(channels))

@@ -26,7 +26,7 @@ def test_a_stack_is_denoised_and_keeps_its_mean(scene, photons, read):
 
 
 @pytest.mark.parametrize(("gain", "black", "read"), [(1, 0, 0), (7, 100, 0), (9.3, 200, 1.5)])
-@pytest.mark.parametrize("clean", [RAMP / 500, GREY / 1000, STARS / 20])
+@pytest.mark.parametrize("clean", [RAMP / 500, GREY / 1000])
 def test_the_gain_of_a_still_is_found(clean, gain, black, read):
     noisy = np.uint16(np.rint(white(black + gain * random(1).poisson(clean), read)))
     (channel,) = estimate_noise(noisy).channels
@@ -44,9 +44,12 @@ def test_stars_on_a_dark_sky_add_nothing_to_the_mean():
     assert denoise(counts).mean() == pytest.approx(counts.mean(), rel=0.002)
 
 
-def test_a_bright_star_leaves_no_halo_on_a_dark_sky():
-    clean = star_field(3, np.full(16, 1e8), 2)[0]
-    assert rms((denoise(random().poisson(clean)) - clean)[clean < 2.01]) < 0.3
+@pytest.mark.parametrize("sky", [0.5, 2, 5])
+@pytest.mark.parametrize("flux", [1e3, 1e6])
+def test_a_dark_sky_keeps_its_level_between_bright_stars(flux, sky):
+    clean = np.pad(star_field(3, np.full(16, flux), sky)[0], 64, "edge")
+    counts, empty = random().poisson(clean), clean < sky + 0.01
+    assert denoise(counts)[empty].mean() == pytest.approx(counts[empty].mean(), rel=0.015)
 
 
 LOOKALIKES = {

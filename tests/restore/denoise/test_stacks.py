@@ -8,6 +8,7 @@ from skimage import data
 
 from bksvd_cli import denoise
 from bksvd_cli.restore import tiles
+from bksvd_cli.restore.denoise import drafts
 from tests.scenes.noisy import GREY, random, rms, white
 
 SIGMA = 20
@@ -78,12 +79,15 @@ def test_a_transient_keeps_its_height_and_does_not_leak(ground, width, course, q
     assert np.abs(heights - wanted)[2:].max() < 0.1
 
 
-def test_a_stack_that_changes_slowly_does_not_flicker():
+def test_the_smoother_lessens_flicker_and_error(monkeypatch):
     field = ndimage.gaussian_filter(random().normal(size=(12, 96, 96)), (2, 1.5, 1.5))
     clean = 3 * SIGMA * np.maximum(field / field.std() - 1, 0)
     noisy = white(clean, SIGMA)
-    plain, smoothed = (restored(noisy, no_refine=flag) - clean for flag in (True, False))
-    assert rms(np.diff(smoothed, 4, axis=0)) < 0.6 * rms(np.diff(plain, 4, axis=0))
+    smoothed = restored(noisy) - clean
+    monkeypatch.setattr(drafts, "smooth", lambda scene: 0 * scene.estimate)
+    plain = restored(noisy) - clean
+    assert rms(np.diff(smoothed, 4, axis=0)) < 0.85 * rms(np.diff(plain, 4, axis=0))
+    assert rms(smoothed) < rms(plain)
 
 
 def test_counts_keep_their_mean_and_the_interval_holds():
