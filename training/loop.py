@@ -32,7 +32,7 @@ def _options(
     parser = argparse.ArgumentParser(f"python -m training.{name}", description=f"Train the {name}.")
     parser.add_argument("photos", type=Path, help="a folder of clean JPEG or PNG photographs")
     parser.add_argument(
-        "--afresh", action="store_true", help="start from nothing; needs a GPU's speed"
+        "--afresh", action="store_true", help="start from nothing, with a longer schedule"
     )
     parser.add_argument("--start", type=Path, default=WEIGHTS / f"{name}.npz")
     parser.add_argument("--output", type=Path, default=WEIGHTS / f"{name}.npz")

@@ -20,7 +20,7 @@ NOISE = 0.5  # Times the stack's own standard deviation.
 
 
 def truths(data):
-    """At half their size, so that little of their own noise is left."""
+    """At half their size, so that little of their own noise is left; and the CZI file whole."""
     paths = sorted((data / "stacks/fly").glob("*.tif"))
     stacks = {"fly, 12 frames": [np.asarray(Image.open(path).convert("L")) for path in paths]}
     with open_image(data / "containers/CD_s_1_t_3_c_2_z_5.czi") as picture:
@@ -30,6 +30,8 @@ def truths(data):
     for name, planes in stacks.items():
         height, width = (side // 2 * 2 for side in planes[0].shape)
         yield name, downscale_local_mean(np.array(planes)[:, :height, :width], (1, 2, 2))
+    for name in list(stacks)[1:]:
+        yield f"{name}, full size", np.array(stacks[name], float)
 
 
 def volume(noisy, sigma):

@@ -90,11 +90,12 @@ def merged(
     found: Sequence[Sources], shape: tuple[int, ...], radii: Sequence[int] | None = None
 ) -> Sources:
     """Those of several filters or channels, each once. A suspect hides none that is believed."""
-    taken, kept = np.zeros(shape, bool), []
+    taken, kept = np.zeros(shape, bool), [Sources.none()]
     for believed in (True, False):
         for sources, radius in zip(found, radii or repeat(FILTERS[0][1]), strict=False):
-            some = sources.only(sources.believed == believed)
-            kept.append(some.only(_claim(taken, some.places, radius)))
+            if (chosen := sources.believed == believed).any():
+                some = sources.only(chosen)
+                kept.append(some.only(_claim(taken, some.places, radius)))
     return Sources(*map(np.concatenate, zip(*kept, strict=True)))
 
 
