@@ -181,8 +181,7 @@ def refine(scene: RefinerInput, turns: int = 1) -> Refined:
     refined = _answer(scene, turns)
     if scene.joint is None:
         return refined
-    step = scene.joint / scene.unit
-    taken = float(np.vdot(refined.blend, step) / (np.vdot(step, step) or 1))
+    taken = share_taken(scene, refined)
     if taken > HELPFUL:
         return refined
     still = _answer(scene._replace(joint=None, neighbours=None), turns)
@@ -191,6 +190,12 @@ def refine(scene: RefinerInput, turns: int = 1) -> Refined:
         np.interp(lead, LEADS, (0, 1)) * np.interp(taken, (UNRELATED, DOUBTFUL), (0, 1))
     )
     return Refined(*(b + weight * (a - b) for a, b in zip(refined, still, strict=True)))
+
+
+def share_taken(scene: RefinerInput, refined: Refined) -> float:
+    """Of a stack's joint estimate, over the whole tile."""
+    step = np.float32(0) if scene.joint is None else scene.joint / scene.unit
+    return float(np.sum(refined.blend * step) / (np.vdot(step, step) or 1))
 
 
 def _answer(scene: RefinerInput, turns: int) -> Refined:

@@ -21,9 +21,9 @@ FAINT = 4.0  # Photons a pixel. Up to here, a picture's own detail is negligible
 # The lower frequencies' power over the higher ones': less is a dither, and more is a picture's.
 LEAST_TILT, MOST_TILT = 0.8, 2.5
 TOLERANCE, STANDARD_ERRORS = 0.12, 5.0  # Of a variance. Blocks overlap, so their errors are shared.
-MOST_OFF = 0.4  # Of a variance, however uncertain it is.
+MOST_OFF = 0.5  # Of a variance, however uncertain it is.
 MOSTLY = 0.7  # Of the faint ranges, that must fit. The others may hold the wings of stars.
-LEAST_RISE = 1.1  # Over the typical variance of the darker ranges. Two must have it, for a slope.
+LEAST_RISE = 1.1  # Over the ranges' lower quartile of variance. Two must have it, for a slope.
 LEAST_SHOWN = 0.6  # Of a curve's variance: the finest detail of no range can be below its noise.
 
 _RIM = np.pad(np.zeros((SIDE - 2, SIDE - 2), bool), 1, constant_values=True).ravel()
@@ -48,21 +48,23 @@ class _Ranges(NamedTuple):
         levels, variances, errors = (field[self.white] for field in self[:3])
         if len(levels) < 3:
             return None
-        surely = variances - STANDARD_ERRORS * errors > LEAST_RISE * np.quantile(variances, DARKER)
+        surely = variances - STANDARD_ERRORS * errors > LEAST_RISE * np.quantile(variances, 0.25)
         if surely.sum() < 2:
             return None
         weights = variances.min() / (TOLERANCE * variances + STANDARD_ERRORS * errors)
+        # `full`, or NumPy would warn of ranges at one level.
         (gain, darkest), *_ = np.polyfit(levels - levels[0], variances, 1, w=weights, full=True)
         zero = float(levels[0] - darkest / gain) if gain > 0 else None
         return None if zero is None else Curve((zero,), (0.0,), float(gain))
 
     def allow(self, curve: Curve) -> bool:
+        """Whether the faint ones have its variance, and all have room for it."""
         wanted = curve.variance(self.levels)
         slack = np.minimum(TOLERANCE * wanted + STANDARD_ERRORS * self.errors, MOST_OFF * wanted)
         near = np.abs(self.variances - wanted) <= slack
-        shown = self.finest + STANDARD_ERRORS * self.errors >= LEAST_SHOWN * wanted
         faint = self.white & (wanted < max(FAINT * curve.gain**2, 2 * wanted.min(initial=np.inf)))
-        return bool(near[faint].sum() > max(MOSTLY * faint.sum(), 1) and shown.all())
+        room = self.finest + STANDARD_ERRORS * self.errors >= LEAST_SHOWN * wanted
+        return bool(near[faint].sum() > max(MOSTLY * faint.sum(), 1) and room.all())
 
 
 def is_sparse(curve: Curve, level: float) -> bool:

@@ -41,7 +41,7 @@ class Curve:
         )
 
     def variance(self, values: Doubles) -> Doubles:
-        above = np.maximum(values - self.levels[0], 0)
+        above = np.maximum(values - self.levels[0], 0, dtype=np.float64)  # A square's range.
         return np.interp(values, self.levels, self.variances) + self.gain * above
 
     def deviation(self, values: Doubles) -> Doubles:

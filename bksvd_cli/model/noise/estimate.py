@@ -77,12 +77,17 @@ def estimate_groups(
 
 
 def _counted(blocks: Blocks, surveys: Sequence[Survey]) -> ChannelGroup | None:
-    """If every channel has few photons."""
+    """If any channel has few photons. The others then count photons too."""
+    curves = list(map(few_photons, blocks.samples, surveys))
+    if not any(curves):
+        return None
     channels = []
-    for samples, each in zip(blocks.samples, surveys, strict=True):
-        if not (curve := few_photons(samples, each)):
-            return None
-        channels.append(_channel(replace(each, usable=np.ones_like(each.usable)), curve))
+    for curve, each in zip(curves, surveys, strict=True):
+        if curve:  # Its empty blocks count, and its noise is too skewed for clipping to be undone.
+            channel = _channel(replace(each, usable=np.ones_like(each.usable)), curve)
+            channels.append(replace(channel, black=None, white=None))
+        else:
+            channels.append(_channel(each, fit_curves(each).photons))
     return ChannelGroup.white(tuple(channels))
 
 

@@ -129,8 +129,9 @@ class Stabiliser:
 def spread(excess: Samples, stds: Samples, width: float) -> Samples:
     """A smooth plane with the same sum, shared out in proportion to the noise's variance."""
     unit = float(stds.min())
-    variances = np.square(np.minimum(stds / unit, LARGEST))
-    shares = excess / unit / wide_blur(variances, width)
+    sizes = np.minimum(stds / unit, LARGEST)
+    variances = np.square(sizes)
+    shares = np.where(sizes < LARGEST, excess, 0) / unit / wide_blur(variances, width)
     return wide_blur(shares, width) * variances * unit
 
 

@@ -160,7 +160,9 @@ def _peaks(
     return places, heights.astype(float), noise.astype(float), skies[1, high] / noise
 
 
-def _judged(heights: Doubles, roughness: Floats, even: Flags, area: int, width: float) -> Flags:
+def _judged(
+    heights: Doubles, roughness: Floats, even: Flags, area: int, width: float
+) -> tuple[Flags, Flags]:
     """Which are believed, and which suspected.
 
     In a field of sources, those that stand free count. Elsewhere, only those on an even sky do:
@@ -179,7 +181,7 @@ def _judged(heights: Doubles, roughness: Floats, even: Flags, area: int, width: 
         chosen = free & (sure | (np.arange(len(order)) < reach))
     verdicts = np.empty((2, len(order)), bool)
     verdicts[:, order] = chosen, free & ~chosen & (ranked > SUSPECT) & (reach > 0)
-    return verdicts
+    return verdicts[0], verdicts[1]
 
 
 def _as_gaussian(heights: Doubles, skew: float) -> Doubles:

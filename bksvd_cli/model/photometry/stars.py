@@ -18,6 +18,7 @@ RADIUS = 10
 MOST_SHRINKAGE = 2.0  # Standard deviations. A source unlike its peers, such as a flash, stays so.
 SMOOTH_SKY, SMOOTH_RISE = 0.02, 0.08  # See `find_sources`. A rise has several frames' errors.
 LEAST_RISE = 3.0  # Times the noise. Less is the usual change from plane to plane.
+TEXTURE = 0.7  # Times the noise: a ground's range. On an evener one, `keep_flux` sees a spot.
 LARGEST = 1e12  # Times the noise; squares must fit float32.
 
 
@@ -44,19 +45,30 @@ def keep_flux(
 def keep_transients(
     restored: Samples, noisy: Samples, ground: Samples, top: Samples, channels: Sequence[Channel]
 ) -> None:
-    """As `keep_flux`, for spots that come and go in a stack.
+    """As `keep_flux`, for spots that come and go on texture.
 
-    They are sought between the `ground` and the `top` of the frames around, where they stand free
-    even on texture. So a frame also gives up what has leaked into it from its neighbours.
+    They are sought between the `ground` and the `top` of the frames around, where they stand free.
+    So a frame also gives up what has leaked into it from its neighbours.
     """
     rise = top - ground
     removed, sources = _survey(rise, rise + (noisy - restored), channels, SMOOTH_RISE)
-    at = np.s_[:, *np.rint(sources.places).astype(np.intp).T]
+    rows, columns = np.rint(sources.places).astype(np.intp).T
+    near, (_, height, width) = np.arange(-2, 3), ground.shape
+    down, across = (
+        (rows[:, None] + near).clip(0, height - 1),
+        (columns[:, None] + near).clip(0, width - 1),
+    )
     noise = np.outer([channel.sigma for channel in channels], sources.noise)
-    risen = (rise[at] > LEAST_RISE * noise).any(axis=0)
-    own = ((restored[at] - ground[at]) / noise).max(axis=0, initial=1)  # Its peers lose as it does.
+    rough = np.ptp(ground[:, down[:, :, None], across[:, None]], axis=(2, 3)) > TEXTURE * noise
+    risen = rise[:, rows, columns] > LEAST_RISE * noise
+    own = (restored[:, rows, columns] - ground[:, rows, columns]) / noise
+    chosen = sources.believed & risen.any(axis=0) & rough.any(axis=0)
+    # A spot's peers are those that are as high in this frame.
     _give_back(
-        restored, removed, channels, sources._replace(heights=own).only(sources.believed & risen)
+        restored,
+        removed,
+        channels,
+        sources._replace(heights=own.max(axis=0, initial=1)).only(chosen),
     )
 
 

@@ -20,7 +20,7 @@ from bksvd_cli.frames import (
 )
 from bksvd_cli.model.cells import apart
 from bksvd_cli.model.noise.model import NoiseModel
-from bksvd_cli.model.refiner import refine
+from bksvd_cli.model.refiner import DOUBTFUL, HELPFUL, refine, share_taken
 from bksvd_cli.parallel import ordered_map
 from bksvd_cli.reports import Progress, no_progress, share_of
 from bksvd_cli.restore.adapt import FittedCoder, adapt
@@ -125,7 +125,9 @@ class Denoiser:
             values = values + refinement.change_for(blend + np.float32(share) * correction)
         if joint:
             view = Refinement(tile, values, schedule.grade)
-            helped = Helped(view, refined, share, follows=estimated.step is not None)
+            # The smoother trusts the neighbours no more than the refiner did.
+            trust = np.interp(share_taken(refinement.scene, refined), (DOUBTFUL, HELPFUL), (0, 1))
+            helped = Helped(view, refined, share * float(trust), follows=estimated.step is not None)
         return Draft(tile, values, errors, helped)
 
     def _refined_share(self, coder: FittedCoder) -> float:

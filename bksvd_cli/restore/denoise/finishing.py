@@ -10,10 +10,9 @@ from bksvd_cli.model.noise.stabilising import spread
 from bksvd_cli.model.photometry.stars import keep_flux, keep_transients
 from bksvd_cli.parallel import ordered_map
 from bksvd_cli.restore.denoise.drafts import Draft
-from bksvd_cli.restore.denoise.preparing import Prepared
 from bksvd_cli.settings import DenoiseSettings
 
-MEAN_WIDTH = 18.0  # A blur so wide that little of it falls within a star's aperture.
+BALANCE_WIDTH = 18.0  # A blur so wide that little of it falls within a star's aperture.
 
 
 def finished(
@@ -27,7 +26,7 @@ def finished(
     shrunk, suspected = (values.copy(), np.zeros_like(values)) if errors else (values, None)
     if not settings.follows_paper:
         _keep_sources(draft, noisy, suspected)
-        _keep_means(values, noisy, tile)
+        _keep_means(draft, noisy)
         if not group.is_correlated and (plain := plain_areas(noisy, group)) is not None:
             np.copyto(values, noisy, where=plain)
             np.copyto(shrunk, noisy, where=plain)
@@ -60,13 +59,13 @@ def _keep_sources(draft: Draft, noisy: Samples, suspected: Samples | None) -> No
     list(ordered_map(keep, spans))
 
 
-def _keep_means(values: Samples, noisy: Samples, tile: Prepared) -> None:
-    """Skewed noise shifts a mean, and so does the light that sources get back."""
-    group = tile.stabiliser.group
-    for plane, given, channel in zip(values, noisy, group.channels, strict=True):
-        plain = channel.curve.is_even and not (group.uneven or channel.tails)
-        clipped = (
-            channel.black is not None or channel.white is not None
-        )  # Undoing that must shift it.
-        if not (plain or clipped or group.is_correlated):
-            plane += spread(given - plane, channel.curve.deviation(plane) * tile.depth, MEAN_WIDTH)
+def _keep_means(draft: Draft, noisy: Samples) -> None:
+    """Skewed noise shifts a mean. So do neighbours, and the light that sources get back."""
+    tile, group = draft.tile, draft.tile.stabiliser.group
+    for plane, given, channel in zip(draft.values, noisy, group.channels, strict=True):
+        shifted = draft.extremes or group.uneven or channel.tails or not channel.curve.is_even
+        unclipped = (channel.black, channel.white) != (None, None)  # That shift is meant.
+        if shifted and not (unclipped or group.is_correlated):
+            plane += spread(
+                given - plane, channel.curve.deviation(plane) * tile.depth, BALANCE_WIDTH
+            )

@@ -20,6 +20,7 @@ from bksvd_cli.restore.tiles import grid_of
 
 HELD_PIXELS = 1 << 26  # Frames of several tiles are finished together, about this much at a time.
 PROBE_SIDE = 256
+LEAST_FRESH = 0.9  # Of the power removed from two frames, what their difference must have.
 
 
 @dataclass
@@ -40,6 +41,23 @@ class Estimated:
     @cached_property
     def guide(self) -> Guide:
         return Guide(self.alone[0])
+
+    @cached_property
+    def removed(self) -> Floats:
+        """From the first stabilised plane."""
+        return -self.tile.whitening.change_for(self.alone)[0]
+
+    def step_to(self, later: "Estimated") -> tuple[int, int] | None:
+        """None at a cut. So too if they share their noise, which would then pass for the scene.
+
+        Repeated, interpolated and averaged frames do: they differ by less than was removed.
+        """
+        change = self.tile.stabiliser.planes[0] - later.tile.stabiliser.planes[0]
+        steps = np.diff([change, self.removed, later.removed])
+        for seen in (self.tile.seen, later.tile.seen):
+            steps *= True if seen is None else seen[:, 1:] & seen[:, :-1]
+        apart, *removed = np.einsum("cij,cij->c", steps, steps)
+        return None if apart < LEAST_FRESH * sum(removed) else self.guide.shift_to(later.guide)
 
     def add(self, planes: Floats, weights: Floats) -> None:
         planes *= weights
@@ -114,7 +132,7 @@ def with_neighbours(
     """
     length, held, fresh = max(2 * neighbours, 3), list[Estimated](), 0
     for frame in frames:
-        step = held[-1].guide.shift_to(frame.guide) if held else None
+        step = held[-1].step_to(frame) if held else None
         if step is None:
             _restore(held[-length:] if fresh else [], restore)
             yield from held

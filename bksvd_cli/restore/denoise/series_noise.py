@@ -70,10 +70,10 @@ class SeriesNoise:
         for group, span in model.spans():
             # One reading of a whole still has already shown that its model holds everywhere.
             # And the gauge takes sparse photons for spots.
-            legible = not (
+            read_again = not (
                 sample.is_whole or all(is_sparse(c.curve, c.darkest) for c in group.channels)
             )
-            gauged = group.uneven or (measured and (group.is_correlated or legible))
+            gauged = group.uneven or (measured and (group.is_correlated or read_again))
             strength = settings.strength * factor
             if sigma is None and not settings.follows_paper and model.kind is NoiseKind.WHITE:
                 strength *= WITHOUT_TEXTURE

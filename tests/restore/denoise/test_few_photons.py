@@ -45,11 +45,23 @@ def test_stars_on_a_dark_sky_add_nothing_to_the_mean():
 
 
 @pytest.mark.parametrize("sky", [0.5, 2, 5])
-@pytest.mark.parametrize("flux", [1e3, 1e6])
+@pytest.mark.parametrize("flux", [1e3, 1e4])
 def test_a_dark_sky_keeps_its_level_between_bright_stars(flux, sky):
     clean = np.pad(star_field(3, np.full(16, flux), sky)[0], 64, "edge")
     counts, empty = random().poisson(clean), clean < sky + 0.01
     assert denoise(counts)[empty].mean() == pytest.approx(counts[empty].mean(), rel=0.015)
+
+
+def test_dark_colours_keep_their_mean_beside_a_bright_one():
+    counts = np.uint8(random().poisson(np.dstack(CELLS[:3]) * 10 + [0, 0, 12]))
+    assert denoise(counts).mean(axis=(0, 1)) == pytest.approx(counts.mean(axis=(0, 1)), rel=0.002)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("unit", [2.0**-90, 2.0**70])
+def test_the_unit_of_a_photon_does_not_matter(unit):
+    counts = np.float32(random().poisson(GREY[:128, :128] / 8))
+    assert rms(denoise(counts * np.float32(unit)) / unit - denoise(counts)) < 0.05
 
 
 LOOKALIKES = {

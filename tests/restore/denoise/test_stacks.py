@@ -54,6 +54,36 @@ def test_no_plane_is_worse_than_alone(clean):
     assert gains(clean * 1.0).min() > -0.1
 
 
+SHARED = {
+    "repeated": lambda noise: noise[[0, 0, 0, 1, 1, 1, 2, 2, 2]],
+    "averaged": lambda noise: ndimage.uniform_filter1d(noise, 3, axis=0),
+    "interpolated": lambda noise: ndimage.zoom(noise[:5], (1.8, 1, 1), order=1),
+    "fixed pattern": lambda noise: 0.7 * (noise + noise[0, ::-1]),
+}
+
+
+@pytest.mark.parametrize("kind", SHARED)
+def test_frames_that_share_their_noise_are_no_worse_than_alone(kind):
+    noisy = STILL + SHARED[kind](white(0 * STILL, SIGMA))
+    alone, together = (np.square(restored(noisy, neighbours=n) - STILL) for n in (0, None))
+    assert np.all(together.mean(axis=(1, 2)) < 1.023 * alone.mean(axis=(1, 2)))
+
+
+def test_each_frame_keeps_its_mean_under_a_flickering_lamp():
+    noisy = white(np.full((8, 96, 96), 100.0) + 2 * (np.arange(8) == 3)[:, None, None], 10)
+    assert restored(noisy).mean(axis=(1, 2)) == pytest.approx(noisy.mean(axis=(1, 2)), rel=0.001)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [1e20, 1e30, 3e38])
+def test_an_undeclared_fill_value_does_not_spread_through_counts(value):
+    counts = np.float32(8 * random().poisson(STILL[:6] / 8))
+    plain, counts[2, 40, 40] = restored(counts) - STILL[:6], value
+    error = restored(counts) - STILL[:6]
+    error[2, 40, 40] = 0
+    assert rms(error) < 1.5 * rms(plain)
+
+
 def test_a_quiet_plane_gets_its_own_level():
     clean = np.stack([np.rot90(GREY[:128, :128], turn) for turn in range(4)])
     noisy = white(clean, np.array([20, 4, 20, 20])[:, None, None])
