@@ -59,7 +59,9 @@ def test_only_outputs_are_stamped_and_a_second_run_gives_the_same_bytes(kind, tm
     assert rewrite(written).count(b"bksvd 0") == written.count(b"bksvd 0")
 
 
-@pytest.mark.parametrize("content", [b"BMW parts list", b"P1 is late", gzip.compress(b"text", mtime=0), b""])
+@pytest.mark.parametrize(
+    "content", [b"BMW parts list", b"P1 is late", gzip.compress(b"text", mtime=0), b""]
+)
 def test_other_files_do_not_look_like_images(content, tmp_path):
     (tmp_path / "notes").write_bytes(content)
     assert not looks_like_image(tmp_path / "notes")
