@@ -14,6 +14,7 @@ from bksvd_cli.model.photometry.detection import FILTERS, Sources, find_sources,
 from bksvd_cli.parallel import ordered_map
 
 WIDTHS = np.array([0.45, 0.9, 1.7, 3.2])  # Of Gaussians that add up to any core, wings and halo.
+CORE = 2  # So many of them lie within the narrowest star.
 RADIUS = 10
 MOST_SHRINKAGE = 2.0  # Standard deviations. A source unlike its peers, such as a flash, stays so.
 SMOOTH_SKY, SMOOTH_RISE = 0.02, 0.08  # See `find_sources`. A rise has several frames' errors.
@@ -105,10 +106,10 @@ def _give_back(
 ) -> None:
     if len(sources.places):
         for plane, lost, channel in zip(planes, removed, channels, strict=True):
-            _add_losses(plane, lost, channel.sigma, sources)
+            _add_losses(plane, lost, channel, sources)
 
 
-def _add_losses(restored: Samples, removed: Floats, sigma: float, sources: Sources) -> None:
+def _add_losses(restored: Samples, removed: Floats, channel: Channel, sources: Sources) -> None:
     (height, width), (places, heights, noise, _) = removed.shape, sources
     corners = np.rint(places).astype(np.intp)
     offsets = (corners - places)[..., None] + np.arange(-RADIUS, RADIUS + 1)
@@ -119,11 +120,15 @@ def _add_losses(restored: Samples, removed: Floats, sigma: float, sources: Sourc
     gram = np.prod(profiles @ profiles.swapaxes(2, 3), axis=1, dtype=np.float64)
     orthonormal = np.linalg.inv(np.linalg.cholesky(gram))
     losses = np.einsum("sij,sj->si", orthonormal, np.sum(down @ windows * across, axis=2))
-    losses = _pooled(losses / noise[:, None], heights) * noise[:, None]
+    noises = np.repeat(noise[:, None], len(WIDTHS), axis=1)
+    if channel.curve.gain:  # A core has the noise of its own photons, not that of the sky.
+        cores = channel.curve.deviation(restored[tuple(corners.T)]) / channel.sigma
+        noises[:, :CORE] = np.maximum(noise, cores)[:, None]
+    losses = _pooled(losses / noises, heights) * noises
     amplitudes = np.einsum("sij,si->sj", orthonormal, losses)
     stars = (down * amplitudes[..., None].astype(np.float32)).swapaxes(1, 2) @ across
     for (row, column), star in zip(
-        corners.tolist(), stars * restored.dtype.type(sigma), strict=True
+        corners.tolist(), stars * restored.dtype.type(channel.sigma), strict=True
     ):
         top, left = row - RADIUS, column - RADIUS
         part = star[max(-top, 0) : height - top, max(-left, 0) : width - left]
