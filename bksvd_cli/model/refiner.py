@@ -15,7 +15,7 @@ import numpy as np
 
 from bksvd_cli.frames import COLOUR_CHANNELS, Floats, Samples
 from bksvd_cli.kernels.lanes import padded
-from bksvd_cli.model.blurs import wide_blur
+from bksvd_cli.model.blurs import blur, wide_blur
 from bksvd_cli.model.networks import architectures
 from bksvd_cli.model.networks.runtime import FeatureMap, shipped
 from bksvd_cli.model.noise.bands import at_pixels
@@ -30,7 +30,9 @@ MOST_VARIANCE = 1.0  # Where nothing can be removed, the error is the noise.
 CAUTION_WIDTH = 12.0
 # The share of the joint estimate that is taken, by how alike the neighbours are.
 UNRELATED, DOUBTFUL, HELPFUL = 0.25, 0.35, 0.6
-LEADS = (-0.15, 0.0)  # In log variance: from where the still's answer stands, to where the stack's.
+# In log variance, the tile's plus that within a blur: from where the still's answer stands, to
+# where the stack's does. Between them the two are averaged, which beats either.
+LEADS, LEAD_WIDTH = (-0.3, 0.6), 3.0
 # The rest are part of what the network was trained on.
 DETAILS = ((3, 1.5), (15, 0.4))  # The width of a box, and a factor on what its mean lacks.
 CLUES = 1 + len(DETAILS)
@@ -176,7 +178,8 @@ def _turned(planes: Floats, turn: int, *, back: bool = False) -> Floats:
 def refine(scene: RefinerInput, turns: int = 1) -> Refined:
     """The network is shown up to eight `turns` of the scene, and its answers are averaged.
 
-    A plane whose neighbours help little is also refined as a still, and the surer answer prevails.
+    A plane whose neighbours help little is also refined as a still, and at each place the surer
+    answer prevails.
     """
     refined = _answer(scene, turns)
     if scene.joint is None:
@@ -185,7 +188,9 @@ def refine(scene: RefinerInput, turns: int = 1) -> Refined:
     if taken > HELPFUL:
         return refined
     still = _answer(scene._replace(joint=None, neighbours=None), turns)
-    lead = float(np.log(still.variance / refined.variance).mean())
+    pairs = zip(still.variance, refined.variance, strict=True)
+    lead = np.log([blur(a, LEAD_WIDTH) / blur(b, LEAD_WIDTH) for a, b in pairs])
+    lead += np.log(still.variance.mean() / refined.variance.mean())
     weight = np.float32(
         np.interp(lead, LEADS, (0, 1)) * np.interp(taken, (UNRELATED, DOUBTFUL), (0, 1))
     )

@@ -54,6 +54,13 @@ def test_no_plane_is_worse_than_alone(clean):
     assert gains(clean * 1.0).min() > -0.1
 
 
+def test_spots_that_wander_on_an_empty_ground_lose_little():
+    paths = random(2).uniform(8, 88, (25, 2)) + random(3).normal(0, 2, (8, 25, 2)).cumsum(axis=0)
+    profiles = np.exp(-np.square(np.arange(96) - paths[..., None]) / 3.4)
+    clean = 8 * SIGMA * np.einsum("tsi,tsj->tij", profiles[:, :, 0], profiles[:, :, 1])
+    assert gains(clean).mean() > -0.1
+
+
 SHARED = {
     "repeated": lambda noise: noise[[0, 0, 0, 1, 1, 1, 2, 2, 2]],
     "averaged": lambda noise: ndimage.uniform_filter1d(noise, 3, axis=0),
