@@ -1,8 +1,10 @@
-"""Stacks with noise, taken through the package's own first step."""
+"""Stacks with noise, taken through the package's own first step, and lessons from them."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import torch
 
 from bksvd_cli.frames import Samples
 from bksvd_cli.reports import no_progress
@@ -12,9 +14,14 @@ from bksvd_cli.restore.denoise.denoiser import Denoiser
 from bksvd_cli.restore.denoise.neighbours import Estimated
 from bksvd_cli.settings import DenoiseSettings, Quality
 from training.drawing import Random, between, blur, chance, normal
+from training.loop import Pool
 from training.pairs import pick
 from training.scenes import Photos
 from training.stacks import STACKS, movie
+
+FRAMES = 5  # Of each stack, that are kept as lessons.
+
+Item = TypeVar("Item")
 
 
 class Stack(NamedTuple):
@@ -48,3 +55,17 @@ def draw_stack(random: Random, photos: Photos, qualities: dict[Quality, float]) 
         if len(denoiser.coders) == 1 and (coder := denoiser.coders[0]):
             frames = denoiser.estimates(0, series, range(series.count), series.box, no_progress)
             return Stack(denoiser, coder, list(frames), truth)
+
+
+def lessons_of(
+    random: Random, frames: Sequence[Item], lesson: Callable[[Item], Sequence[Samples]]
+) -> list[Samples]:
+    """Those of FRAMES random frames, along a first axis."""
+    chosen = np.resize(random.permutation(len(frames)), FRAMES).tolist()
+    return list(map(np.array, zip(*(lesson(frames[index]) for index in chosen), strict=True)))
+
+
+def one_frame_each(pool: Pool, chosen: torch.Tensor) -> tuple[Pool, torch.Tensor]:
+    """A pool of such stacks as one of frames, and a random frame of each chosen stack."""
+    frames = chosen * FRAMES + torch.randint_like(chosen, FRAMES)
+    return [part.flatten(0, 1) for part in pool], frames

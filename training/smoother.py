@@ -17,11 +17,10 @@ from bksvd_cli.settings import Quality
 from training import loop
 from training.drawing import Random
 from training.layers import TorchLayers
-from training.noisy_stacks import draw_stack
+from training.noisy_stacks import draw_stack, lessons_of, one_frame_each
 from training.refiner import LARGEST_ERROR
 from training.scenes import Photos
 
-FRAMES = 5  # Of each stack, that are kept as examples.
 QUALITIES = {Quality.BALANCED: 0.98, Quality.BEST: 0.02}
 LEAST_ERROR = 0.005  # An example counts by the share of its own error that goes, down to this.
 
@@ -45,16 +44,13 @@ def example(random: Random, photos: Photos) -> Sequence[Samples]:
         denoiser, coder, frames, truth = draw_stack(random, photos, QUALITIES)
         around = surroundings(denoiser.draft(frame, coder, False) for frame in frames)
         if helped := [pair for pair in zip(around, truth, strict=True) if len(pair[0]) > 1]:
-            chosen = np.resize(random.permutation(len(helped)), FRAMES)
-            lessons = [_lesson(random, *helped[index]) for index in chosen]
-            return list(map(np.array, zip(*lessons, strict=True)))
+            return lessons_of(random, helped, lambda pair: _lesson(random, *pair))
 
 
 def loss(
     layers: TorchLayers, pool: loop.Pool, chosen: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    frames = chosen * FRAMES + torch.randint_like(chosen, FRAMES)
-    clues, products = loop.cropped([part.flatten(0, 1) for part in pool], frames)
+    clues, products = loop.cropped(*one_frame_each(pool, chosen))
     count = round(products.shape[1] ** 0.5)
     gram = products.permute(0, 2, 3, 1).unflatten(3, (count, count))
     weights = architectures.smoother(layers, clues, count - 1).permute(0, 2, 3, 1)
